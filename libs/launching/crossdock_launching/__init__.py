@@ -1,0 +1,1 @@
+"""What the launchers share: the Backend protocol, the reconcile loop and the bootstrap of a job."""

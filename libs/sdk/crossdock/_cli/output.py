@@ -1,0 +1,111 @@
+"""How commands print. Users' text is never read as markup, and never reaches the terminal as control codes."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timezone
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from crossdock.errors import Invalid
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_STYLES = {
+    "completed": "green",
+    "active": "green",
+    "failed": "red",
+    "aborted": "yellow",
+    "running": "cyan",
+    "loading": "cyan",
+}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def console(stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = 1000  # A pipe gets whole lines.
+    return made
+
+
+def text(value: object) -> Text:
+    return value if isinstance(value, Text) else Text(_CONTROL.sub("?", "" if value is None else str(value)))
+
+
+def status(name: str) -> Text:
+    return Text(name, style=_STYLES.get(name, ""))
+
+
+def note(message: str) -> None:
+    """Words for the person, on standard error, so that standard output stays fit for a script."""
+    console(stderr=True).print(text(message), soft_wrap=True)
+
+
+def print_json(record: Any) -> None:
+    print(json.dumps(record, indent=2))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column in columns:
+        table.add_column(column.upper(), overflow="fold")
+    for row in rows:
+        table.add_row(*map(text, row))
+    if table.row_count:
+        console().print(table)
+    elif empty:
+        note(empty)
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """One record, a field a line. Fields with no value are left out."""
+    table = Table(box=None, pad_edge=False, show_header=False)
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in fields.items():
+        if value not in (None, ""):
+            table.add_row(text(name), text(value))
+    console().print(table)
+
+
+def pairs(given: Sequence[str] | None, option: str) -> dict[str, str]:
+    """Read the values of a repeated NAME=VALUE option."""
+    for item in given or ():
+        if "=" not in item[1:]:
+            raise Invalid(f'{option} takes NAME=VALUE, not "{item}"')
+    return dict(item.split("=", 1) for item in given or ())
+
+
+def moment(stamp: str) -> datetime:
+    return datetime.fromisoformat(stamp.replace("Z", "+00:00"))
+
+
+def ago(stamp: str | None) -> str:
+    if stamp is None:
+        return ""
+    return f"{duration(max(1, round((datetime.now(timezone.utc) - moment(stamp)).total_seconds())))} ago"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds}s" if isinstance(seconds, int) else f"{seconds:.2f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{round(count, 1):g} {unit}"
+        count /= 1024
+    return f"{round(count, 1):g} TiB"

@@ -1,0 +1,1 @@
+"""The program that executes one attempt on a node."""

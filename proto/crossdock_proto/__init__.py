@@ -1,0 +1,1 @@
+"""The contracts: every event, command and API body, as pydantic models."""

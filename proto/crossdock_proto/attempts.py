@@ -1,0 +1,162 @@
+"""Attempts, and what a runner and the scheduler say to each other about one."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from crossdock_proto.base import Contract, Id, Line, Name, Text, new_id
+from crossdock_proto.code import Code, Parameters, Pins
+from crossdock_proto.resources import Resources
+
+
+class Cause(StrEnum):
+    EXIT_CODE = "exit_code"
+    OUT_OF_MEMORY = "out_of_memory"
+    TIME_LIMIT = "time_limit"
+    PREEMPTED = "preempted"
+    NODE_LOST = "node_lost"
+    IMAGE = "image"
+    CODE = "code"
+    ENVIRONMENT = "environment"
+    RUNNER = "runner"
+    """The job could not start the runner: no Python, no scratch space, or no route back."""
+    REJECTED = "rejected"
+    LOST = "lost"
+
+
+class Failure(Contract):
+    cause: Cause | Name = Field(union_mode="left_to_right")
+    """Later releases may add causes."""
+    message: Line
+    remedy: Line | None = None
+    exit_code: int | None = None
+    last_lines: list[Line] = Field(default_factory=list, max_length=200)
+
+
+class Outcome(StrEnum):
+    COMPLETED = "completed"
+    FAILED = "failed"
+    ABORTED = "aborted"
+    HANDED_OVER = "handed_over"
+    """A run on the user's machine that ended in `execute_remotely`."""
+
+
+class JobState(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    ENDED = "ended"
+    """Nothing of it runs any more: it finished, was refused, or is gone."""
+
+
+class Attempt(Contract):
+    id: Id
+    number: int
+    queue: str | None = None
+    cluster: str | None = None
+    """Null for a run on the user's own machine."""
+    resources: Resources = Field(default_factory=Resources)
+    time_limit: float | None = None
+    job: str | None = None
+    """The cluster's id for it."""
+    job_state: JobState | None = None
+    job_reason: str | None = None
+    node: str | None = None
+    outcome: Outcome | None = None
+    failure: Failure | None = None
+    created_at: datetime
+    started_at: datetime | None = None
+    """When a runner claimed it."""
+    stop_by: datetime | None = None
+    """When its job is killed, if it has not stopped by itself."""
+    ended_at: datetime | None = None
+    released_at: datetime | None = None
+    """When the cluster confirmed that the job is gone. It holds its room until then."""
+
+
+class Rendered(Contract):
+    """The batch script or manifest that an attempt's launcher submitted."""
+
+    text: str | None
+
+
+class Claim(Contract):
+    claimant: Id
+    """Chosen by the runner, so that it can repeat its own claim while a second runner is refused."""
+    node: Line
+
+
+class NewLocalRun(Contract):
+    id: Id = Field(default_factory=new_id)
+    node: Line
+
+
+class Wanted(Contract):
+    """The answer to a runner's long poll."""
+
+    state: Literal["run", "stop"]
+    grace: float = 0
+    """Seconds that the command has between SIGTERM and SIGKILL."""
+
+
+Stage = Literal["code", "environment", "run", "finish"]
+
+
+class StageStart(Contract):
+    stage: Stage
+    age: float = Field(ge=0, le=1e9)
+    """Seconds since it began. A node's clock may be wrong, so no time of day is sent."""
+
+
+class Progress(Contract):
+    """What a runner has learnt so far. Sending the same again changes nothing."""
+
+    stages: list[StageStart] = Field(default_factory=list, max_length=10)
+    code: Code | None = None
+    """Only the fields that are set are taken."""
+    resolved: Pins | None = None
+    parameters: Parameters = Field(default_factory=dict)
+    """Those that the script has read, with the values that it got."""
+
+
+class End(Progress):
+    outcome: Outcome
+    failure: Failure | None = None
+    interrupted: bool = False
+    """The cluster signalled the runner. Only the launcher can tell why, so its report ends the attempt."""
+    age: float = Field(0, ge=0, le=1e9)
+    """Seconds since the end."""
+
+
+class Standing(Contract):
+    """What another service must know to judge a request made with an attempt's token."""
+
+    attempt_id: Id
+    task_id: Id
+    team: str
+    number: int
+    ended_at: datetime | None
+    secrets: list[str]
+    traceparent: str
+    """Of the span that its uploads belong under."""
+
+
+class JobReport(Contract):
+    """What a launcher sees of one attempt's job."""
+
+    attempt_id: Id
+    state: JobState
+    job: Line | None = None
+    reason: Line | None = None
+    failure: Failure | None = None
+    """With `ended`: what it means if the runner has not reported the end itself."""
+    rendered: Text | None = None
+
+
+class ClusterReport(Contract):
+    """Published until the scheduler's list agrees, so one that is lost or repeated does no harm."""
+
+    jobs: Annotated[list[JobReport], Field(max_length=1000)] = Field(default_factory=list)
+    problem: Line | None = None
+    """Why the cluster cannot be read just now."""

@@ -1,0 +1,41 @@
+"""What every kind of cluster in the set-up file has, and the plain host."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from crossdock_proto.base import Contract, Line, Slug, Text, VariableName
+from crossdock_proto.resources import Resources
+
+Variables = Annotated[
+    dict[VariableName, Annotated[Text, Field(coerce_numbers_to_str=True)]], Field(max_length=500)
+]
+
+
+class ClusterBase(Contract):
+    capacity: Resources = Field(default_factory=Resources)
+    """What Crossdock may use of the cluster. CPUs and memory are unlimited unless stated; GPUs are none."""
+    gateway_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    """The gateway's address as the nodes reach it. Default: its public address."""
+    ca_file: Line | None = None
+    """A private certificate authority for that address: a PEM file, as a path on the nodes."""
+    python: Line = "python3"
+    """Python 3.9 or later on the nodes."""
+    env: Variables = Field(default_factory=dict)
+    """Variables for every job, such as a proxy or a package mirror."""
+    external: bool = False
+    """Its launcher runs elsewhere, with a token from `crossdock token create --cluster`."""
+
+
+class HostCluster(ClusterBase):
+    kind: Literal["host"]
+    workdir: Line | None = None
+    """For jobs and caches. Default: the launcher's own folder."""
+    node_address: Line = "127.0.0.1"
+    """Where the router reaches replicas on this host."""
+
+
+class TargetBase(Contract):
+    cluster: Slug
+    env: Variables = Field(default_factory=dict)
+    """Variables for this queue's jobs there."""

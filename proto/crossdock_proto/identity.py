@@ -1,0 +1,110 @@
+"""Who is calling: signed identities, users' tokens and team secrets."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from crossdock_proto.base import Contract, Digest, Id, Line, Slug, Storable, VariableName, new_id
+from crossdock_proto.resources import Duration
+
+TOKEN_PREFIX = "cdk_"
+"""Starts every token that the gateway issues. Any other bearer token is a signed identity."""
+
+UserName = Annotated[str, StringConstraints(pattern=r"^\w[\w.@+-]{0,127}$")]
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    MEMBER = "member"
+    ADMIN = "admin"
+
+    def covers(self, needed: "Role") -> bool:
+        ranks = list(Role)
+        return ranks.index(self) >= ranks.index(needed)
+
+
+class Identity(Contract):
+    """The claims of a signed identity."""
+
+    kind: Literal["user", "attempt", "launcher", "service"]
+    name: str
+    """The user (for an attempt, the task's owner), the launcher's cluster, or the service."""
+    team: str = ""
+    role: Role = Role.VIEWER
+    operator: bool = False
+    """May change the set-up file and manage every team's members and tokens."""
+    task_id: Id | None = None
+    attempt_id: Id | None = None
+
+
+class NewToken(Contract):
+    """A token for a team's member, who is added if new; or, with `cluster`, for that cluster's launcher."""
+
+    id: Id = Field(default_factory=new_id)
+    team: Slug | None = None
+    """Default: the caller's."""
+    user: UserName | None = None
+    """Default: the caller."""
+    role: Role | None = None
+    """Default: the member's present role, or `member`."""
+    cluster: Slug | None = None
+    label: Line = ""
+    expires_in: Duration | None = None
+
+
+class Token(Contract):
+    id: Id
+    team: str | None
+    user: str | None
+    cluster: str | None
+    label: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class IssuedToken(Token):
+    token: str
+    """Shown once. Only its hash is stored."""
+
+
+class KeyHash(Contract):
+    """What the inference router needs to check a token alone."""
+
+    sha256: Digest
+    team: str
+    user: str
+    role: Role
+    expires_at: datetime | None
+
+
+class Member(Contract):
+    team: str
+    user: str
+    role: Role
+
+
+class MemberRole(Contract):
+    role: Role
+
+
+class SecretValue(Contract):
+    value: Annotated[str, StringConstraints(min_length=1, max_length=64 * 1024), Storable]
+
+
+class Secret(Contract):
+    """A team secret, without its value."""
+
+    name: VariableName
+    updated_by: str
+    updated_at: datetime
+
+
+class Info(Contract):
+    version: str
+    runner: Digest
+    """The digest of the runner that this gateway serves."""
+    url: str
+    """The gateway's public address."""

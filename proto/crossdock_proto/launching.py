@@ -1,0 +1,42 @@
+"""A launcher's list of work."""
+
+from typing import Literal
+
+from crossdock_proto.attempts import JobState
+from crossdock_proto.base import Contract, Id
+from crossdock_proto.resources import Resources
+from crossdock_proto.setup import Cluster, Target
+
+
+class Assignment(Contract):
+    """An attempt that holds room on a cluster."""
+
+    attempt_id: Id
+    task_id: Id
+    team: str
+    user: str
+    wanted: Literal["run", "gone"]
+    token: str
+    target: Target
+    resources: Resources
+    """`cpu` is always stated."""
+    time_limit: float | None
+    patience: float
+    image: str | None
+    """The task's own, which replaces the target's."""
+    claimed: bool
+    job: str | None
+    job_state: JobState | None
+    job_reason: str | None
+
+
+class ClusterWork(Contract):
+    name: str
+    cluster: Cluster
+    assignments: list[Assignment]
+
+
+class Work(Contract):
+    installation: str
+    """Eight hex digits that tell this installation's jobs from another's on a shared cluster."""
+    clusters: list[ClusterWork]

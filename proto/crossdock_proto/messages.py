@@ -1,0 +1,66 @@
+"""The envelope of everything on the bus: CloudEvents 1.0, as JSON."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from crossdock_proto.base import Contract
+
+STREAM = "CROSSDOCK"
+STREAM_SUBJECTS = ("crossdock.v1.event.>", "crossdock.v1.command.>")
+
+Data = TypeVar("Data", bound=Contract)
+
+
+class Message(Contract):
+    specversion: Literal["1.0"] = "1.0"
+    id: str
+    source: str
+    """`/crossdock/SERVICE`."""
+    type: str
+    subject: str
+    """The id of the record that it is about."""
+    time: datetime
+    datacontenttype: Literal["application/json"] = "application/json"
+    sequence: str = ""
+    """Counts the source's messages from 1 with no gaps, padded to 20 digits so that it sorts as text."""
+    team: str | None = None
+    traceparent: str | None = None
+    data: dict[str, Any]
+
+
+class Backlog(Contract):
+    """A source's answer to a request to resend."""
+
+    messages: list[Message]
+    latest: int
+
+
+@dataclass(frozen=True)
+class MessageType(Generic[Data]):
+    """An event (`task.completed`) or a command (`task.enqueue`), with the model of its data."""
+
+    name: str
+    data: type[Data]
+    summary: str
+    kind: Literal["event", "command"] = "event"
+
+    @property
+    def type(self) -> str:
+        return f"crossdock.{self.name}.v1"
+
+    def subject(self, source: str, scope: str) -> str:
+        """The NATS subject. `scope` is a cluster for an attempt's events, else a team, or `all`."""
+        return f"crossdock.v1.{self.kind}.{source}.{self.name}.{scope}"
+
+
+def source_subjects(source: str) -> str:
+    return f"crossdock.v1.*.{source}.>"
+
+
+def resend_subject(source: str) -> str:
+    return f"crossdock.v1.resend.{source}"
+
+
+def report_subject(cluster: str) -> str:
+    return f"crossdock.v1.report.{cluster}"

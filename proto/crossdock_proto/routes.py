@@ -1,0 +1,22 @@
+"""Which service owns which part of the HTTP API."""
+
+import re
+
+API = "/api/v1"
+INTERNAL = "/internal/v1"
+"""Between services only. The gateway forwards nothing under it."""
+
+_OWNERS = (
+    ("metrics-ingest", r"tasks/[^/]+/(console|scalars|metrics)|attempts/[^/]+/batches"),
+    ("gateway", r"attempts/[^/]+/secrets"),
+    ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|launchers"),
+    ("model-registry", r"models|files|stores"),
+    ("serving-manager", r"endpoints|engines"),
+)
+_PATTERNS = [(service, re.compile(rf"{API}/({paths})(/|$)")) for service, paths in _OWNERS]
+
+API_SERVICES = tuple(dict.fromkeys(service for service, _ in _OWNERS))
+
+
+def owner(path: str) -> str:
+    return next((service for service, pattern in _PATTERNS if pattern.match(path)), "gateway")

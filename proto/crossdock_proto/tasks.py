@@ -1,0 +1,231 @@
+"""Tasks: what to run, and the record of running it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, JsonValue
+
+from crossdock_proto.attempts import Attempt, Failure
+from crossdock_proto.base import Contract, File, Id, Line, Name, Slug, Tags, Text, VariableName, new_id
+from crossdock_proto.code import Code, Container, Packages, Parameters
+from crossdock_proto.resources import Duration, Resources
+
+
+class TaskStatus(StrEnum):
+    DRAFT = "draft"
+    QUEUED = "queued"
+    """Waits for Crossdock."""
+    PENDING = "pending"
+    """Waits for the cluster."""
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    ABORTED = "aborted"
+
+    @property
+    def ended(self) -> bool:
+        return self in (TaskStatus.COMPLETED, TaskStatus.FAILED, TaskStatus.ABORTED)
+
+
+class TaskType(StrEnum):
+    TRAINING = "training"
+    TESTING = "testing"
+    INFERENCE = "inference"
+    DATA_PROCESSING = "data_processing"
+    APPLICATION = "application"
+    MONITOR = "monitor"
+    CONTROLLER = "controller"
+    OPTIMIZER = "optimizer"
+    SERVICE = "service"
+    QC = "qc"
+    CUSTOM = "custom"
+
+
+def _not_reserved(name: str) -> str:
+    if name.startswith("CROSSDOCK_"):
+        raise ValueError(f"{name}: names that start with CROSSDOCK_ are Crossdock's own")
+    return name
+
+
+TaskVariable = Annotated[VariableName, AfterValidator(_not_reserved)]
+
+
+class Configuration(Contract):
+    """A named piece of free text, such as a whole YAML file."""
+
+    value: Text
+    type: Line = ""
+    description: Line = ""
+
+
+class Artifact(Contract):
+    """An object that a task produced or took."""
+
+    type: Line = "file"
+    mode: Literal["input", "output"] = "output"
+    file: File | None = None
+    filename: Line = ""
+    uri: Line = ""
+    """Where the object is, when the file store does not hold it."""
+    content_type: Line = ""
+    preview: Text = ""
+    metadata: dict[Name, Line] = Field(default_factory=dict, max_length=100)
+    created_at: datetime | None = None
+
+
+class ModelLink(Contract):
+    name: Name
+    id: Id
+
+
+class TaskModels(Contract):
+    input: list[ModelLink] = Field(default_factory=list, max_length=1000)
+    output: list[ModelLink] = Field(default_factory=list, max_length=10_000)
+
+
+Figure = float | Literal["NaN", "Infinity", "-Infinity"]
+"""A reported number. JSON has no way to write the last three as numbers."""
+
+
+class SeriesSummary(Contract):
+    last: Figure
+    min: Figure
+    max: Figure
+
+
+class MetricsSummary(Contract):
+    """The latest of what a task has reported."""
+
+    series: dict[str, dict[str, SeriesSummary]] = Field(default_factory=dict)
+    """By title, then series."""
+    values: dict[str, Figure] = Field(default_factory=dict)
+    last_iteration: int | None = None
+
+
+class TaskSpec(Contract):
+    """What a user states about a task. A clone starts with all of it."""
+
+    name: Name
+    project: Name = "Default"
+    """Slashes nest. A project is made when first named."""
+    type: TaskType = TaskType.TRAINING
+    comment: Text = ""
+    tags: Tags = Field(default_factory=list)
+    system_tags: Tags = Field(default_factory=list)
+    parent: Id | None = None
+    command: list[Text] = Field(default_factory=list, max_length=10_000)
+    """Run with no shell, in the code's working directory. `python` is the environment's."""
+    code: Code = Field(default_factory=Code)
+    packages: Packages = Field(default_factory=Packages)
+    container: Container = Field(default_factory=Container)
+    resources: Resources = Field(default_factory=Resources)
+    """Amounts left out come from the queue."""
+    time_limit: Duration | None = None
+    patience: Duration = 900
+    """How long the runner keeps trying to reach Crossdock, before the command starts and after it ends."""
+    env: dict[TaskVariable, Text] = Field(default_factory=dict, max_length=500)
+    secrets: list[TaskVariable] = Field(default_factory=list, max_length=100)
+    """Team secrets, each given to the command as the variable of that name."""
+    parameters: Parameters = Field(default_factory=dict)
+    configuration: dict[Name, Configuration] = Field(default_factory=dict, max_length=200)
+    output_uri: Line | None = None
+    """Where models and artifacts go: `s3://bucket/path`, or null for the default store."""
+    model_labels: dict[Name, int] = Field(default_factory=dict, max_length=100_000)
+    model_design: Text = ""
+
+
+class Task(TaskSpec):
+    id: Id
+    version: int
+    """Grows with every change."""
+    team: str
+    user: str
+    project_id: Id
+    status: TaskStatus
+    reason: str | None = None
+    """Why it waits, or why it was stopped."""
+    stage: str | None = None
+    """What it is doing once it has a node: `code`, `environment`, `run` or `finish`."""
+    failure: Failure | None = None
+    warnings: list[str] = Field(default_factory=list)
+    queue: str | None = None
+    cluster: str | None = None
+    """The one cluster among the queue's targets that it was confined to, if any."""
+    attempts: list[Attempt] = Field(default_factory=list)
+    metrics: MetricsSummary = Field(default_factory=MetricsSummary)
+    models: TaskModels = Field(default_factory=TaskModels)
+    artifacts: dict[Name, Artifact] = Field(default_factory=dict, max_length=10_000)
+    runtime: dict[Name, JsonValue] = Field(default_factory=dict, max_length=1000)
+    """Free facts about the run."""
+    traceparent: str | None = None
+    created_at: datetime
+    updated_at: datetime
+    enqueued_at: datetime | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class Enqueue(Contract):
+    queue: Name
+    cluster: Slug | None = None
+    """Use only this one of the queue's targets."""
+
+
+class NewTask(TaskSpec):
+    id: Id = Field(default_factory=new_id)
+    enqueue: Enqueue | None = None
+    """Enqueue it in the same step. If that is refused, no task is made."""
+
+
+class TaskEdit(Contract):
+    """A change to a task. What it runs can change only in a draft or during a run on its owner's machine."""
+
+    patch: dict[str, Any] = Field(default_factory=dict)
+    """A JSON Merge Patch (RFC 7386) over the task's stated fields, `runtime`, `artifacts` and `models`."""
+    parameters: dict[Name, JsonValue] = Field(default_factory=dict)
+    """New values by `Section/name`, checked against the recorded types."""
+
+
+class CloneTask(TaskEdit):
+    id: Id = Field(default_factory=new_id)
+    enqueue: Enqueue | None = None
+
+
+class Abort(Contract):
+    reason: Line = ""
+
+
+class Project(Contract):
+    id: Id
+    team: str
+    name: Name
+    description: Text = ""
+    system_tags: Tags = Field(default_factory=list)
+    output_uri: Line | None = None
+    """The default for its new tasks."""
+    created_at: datetime
+
+
+class NewProject(Contract):
+    id: Id = Field(default_factory=new_id)
+    name: Name
+    description: Text = ""
+    system_tags: Tags = Field(default_factory=list)
+    output_uri: Line | None = None
+
+
+class Claimed(Contract):
+    """What the runner that won an attempt needs to run it."""
+
+    task: Task
+    resources: Resources
+    time_limit: float | None
+    traceparent: str
+
+
+class LocalRun(Contract):
+    """An attempt on the caller's own machine."""
+
+    task: Task
+    token: str
