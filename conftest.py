@@ -1,0 +1,7 @@
+"""Every module of tests/harness is a plugin, so that its fixtures are at hand everywhere."""
+
+from pathlib import Path
+
+pytest_plugins = [
+    f"tests.harness.{path.stem}" for path in sorted(Path(__file__).parent.glob("tests/harness/[!_]*.py"))
+]

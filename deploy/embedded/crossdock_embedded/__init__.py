@@ -1,0 +1,1 @@
+"""The whole of Crossdock on one machine: `crossdock up` and `crossdock demo`."""
