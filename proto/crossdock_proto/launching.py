@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from crossdock_proto.attempts import JobState
 from crossdock_proto.base import Contract, Id
 from crossdock_proto.resources import Resources
@@ -20,6 +22,8 @@ class Assignment(Contract):
     target: Target
     resources: Resources
     """`cpu` is always stated."""
+    queue_resources: Resources = Field(default_factory=Resources)
+    """The queue's default shape, which the target's own directives were written for."""
     time_limit: float | None
     patience: float
     image: str | None

@@ -36,6 +36,15 @@ class Backlog(Contract):
     latest: int
 
 
+class DeadLetter(Contract):
+    """A message that a service failed to apply, and passed over."""
+
+    id: int
+    message: Message
+    error: str
+    failed_at: datetime
+
+
 @dataclass(frozen=True)
 class MessageType(Generic[Data]):
     """An event (`task.completed`) or a command (`task.enqueue`), with the model of its data."""

@@ -19,4 +19,7 @@ API_SERVICES = tuple(dict.fromkeys(service for service, _ in _OWNERS))
 
 
 def owner(path: str) -> str:
+    for service in API_SERVICES:
+        if path.startswith(f"{API}/services/{service}/"):
+            return service
     return next((service for service, pattern in _PATTERNS if pattern.match(path)), "gateway")

@@ -1,0 +1,1 @@
+"""What every service stands on. `service.Service` is the way in."""

@@ -1,0 +1,40 @@
+"""The operator's routes for messages that a service could not apply."""
+
+from collections.abc import Mapping
+
+from fastapi import APIRouter
+
+from crossdock_chassis.dependencies import Db, Operator
+from crossdock_chassis.inbox import Consumer
+from crossdock_chassis.problems import Conflict, NotFound, Refusal
+from crossdock_proto.base import Page
+from crossdock_proto.messages import DeadLetter, Message
+from crossdock_proto.routes import API
+
+
+def router(service: str, consumers: Mapping[str, Consumer]) -> APIRouter:
+    routes = APIRouter(prefix=f"{API}/services/{service}/dead-letters", tags=["operations"])
+
+    @routes.get("", operation_id=f"list_{service}_dead_letters".replace("-", "_"))
+    async def list_dead_letters(_: Operator, db: Db, cursor: int = 0) -> Page[DeadLetter]:
+        rows = await db.fetch("SELECT * FROM dead_letters WHERE id > $1 ORDER BY id LIMIT 100", cursor)
+        items = [DeadLetter.read(dict(row)) for row in rows]
+        return Page(items=items, next_cursor=str(items[-1].id) if len(items) == 100 else None)
+
+    @routes.post(
+        "/{letter_id}/replay", status_code=204, operation_id=f"replay_{service}_dead_letter".replace("-", "_")
+    )
+    async def replay_dead_letter(letter_id: int, _: Operator, db: Db) -> None:
+        """Apply the message now. It stays on the list if it fails again."""
+        async with db.transaction() as tx:
+            row = await tx.fetchrow("DELETE FROM dead_letters WHERE id = $1 RETURNING *", letter_id)
+            if row is None:
+                raise NotFound(f"{service} has no dead letter {letter_id}")
+            try:
+                await consumers[row["source"]].handle(tx, Message.read(row["message"]))
+            except Refusal:
+                raise
+            except Exception as error:
+                raise Conflict(f"dead letter {letter_id} failed again: {error!r}") from error
+
+    return routes

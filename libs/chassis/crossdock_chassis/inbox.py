@@ -1,0 +1,181 @@
+"""Applies another service's messages: in order, each once, with none left out."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from nats.aio.msg import Msg
+from nats.js.api import AckPolicy, ConsumerConfig
+from pydantic import ValidationError
+
+from crossdock_chassis.bus import BUS_ERRORS, Bus
+from crossdock_chassis.database import DATABASE_DOWN, Database, Transaction
+from crossdock_chassis.problems import Unavailable
+from crossdock_proto.messages import (
+    STREAM,
+    Backlog,
+    Data,
+    Message,
+    MessageType,
+    resend_subject,
+    source_subjects,
+)
+
+log = logging.getLogger(__name__)
+
+RETRY_PAUSES = (0.1, 0.5, 2.0)
+IDLE_PERIOD = 10.0
+_BATCH = 200
+
+
+@dataclass(frozen=True)
+class Handler(Generic[Data]):
+    """`apply` may run again after an error, so it must act only through the transaction."""
+
+    kind: MessageType[Data]
+    apply: Callable[[Transaction, Data, Message], Awaitable[None]]
+
+
+class Consumer:
+    def __init__(self, database: Database, bus: Bus, source: str, handlers: Sequence[Handler[Any]]) -> None:
+        self._database = database
+        self._bus = bus
+        self._source = source
+        self._handlers = {handler.kind.type: handler for handler in handlers}
+        self._durable = f"{database.service}--{source}"
+        self._position = 0
+        """Runs ahead of the stored position over messages that have no handler."""
+
+    async def run(self) -> None:
+        await self._database.execute("INSERT INTO inbox VALUES ($1) ON CONFLICT DO NOTHING", self._source)
+        self._position = await self._database.fetchval(
+            "SELECT position FROM inbox WHERE source = $1", self._source
+        )
+        await self._bus.ensure_stream()
+        arrived: asyncio.Queue[Msg] = asyncio.Queue()
+        subscription = await self._bus.jetstream.subscribe(
+            source_subjects(self._source),
+            stream=STREAM,
+            durable=self._durable,
+            cb=arrived.put,
+            manual_ack=True,
+            config=ConsumerConfig(ack_policy=AckPolicy.ALL),
+        )
+        try:
+            await self._catch_up()
+            while True:
+                await self._take(arrived)
+        finally:
+            with suppress(*BUS_ERRORS):
+                await subscription.unsubscribe()
+
+    async def handle(self, tx: Transaction, message: Message) -> None:
+        if handler := self._handlers.get(message.type):
+            await handler.apply(tx, handler.kind.data.read(message.data), message)
+
+    async def _take(self, arrived: asyncio.Queue[Msg]) -> None:
+        try:
+            async with asyncio.timeout(IDLE_PERIOD):
+                batch = [await arrived.get()]
+        except TimeoutError:
+            await self._catch_up()
+            await self._apply([], self._position)
+            # Raises if JetStream has lost its storage, and `run` then starts again from nothing.
+            await self._bus.jetstream.consumer_info(STREAM, self._durable)
+            return
+        while not arrived.empty() and len(batch) < _BATCH:
+            batch.append(arrived.get_nowait())
+        messages = [message for delivery in batch if (message := _parse(delivery))]
+        while not await self._advance(messages):
+            if not await self._catch_up():
+                await asyncio.sleep(1)
+                continue
+            await self._advance(messages)
+            break  # The source has nothing more, so what is still ahead of us was never its own.
+        await batch[-1].ack()
+
+    async def _advance(self, messages: Sequence[Message]) -> bool:
+        """Apply those that come next. False if the rest lie beyond a gap."""
+        position, following = self._position, []
+        for message in messages:
+            if int(message.sequence) == position + 1:
+                position += 1
+                following.append(message)
+        await self._apply_surely([message for message in following if message.type in self._handlers])
+        self._position = position
+        return all(int(message.sequence) <= position for message in messages)
+
+    async def _catch_up(self) -> bool:
+        """Get what we lack from the source itself. False if it does not answer."""
+        while True:
+            try:
+                request = str(self._position).encode()
+                answer = await self._bus.client.request(resend_subject(self._source), request, timeout=5)
+            except BUS_ERRORS:
+                return False
+            backlog = Backlog.read(answer.data)
+            before_first = int(backlog.messages[0].sequence) - 1 if backlog.messages else backlog.latest
+            if before_first > self._position:
+                log.warning(
+                    "%s no longer has messages %d to %d", self._source, self._position + 1, before_first
+                )
+                self._position = before_first
+            await self._advance(backlog.messages)
+            if self._position >= backlog.latest:
+                return True
+
+    async def _apply_surely(self, messages: Sequence[Message]) -> None:
+        if len(messages) > 1:
+            with suppress(Exception):  # One by one then, to find which is at fault.
+                return await self._apply(messages, int(messages[-1].sequence))
+        for message in messages:
+            await self._apply_or_bury(message)
+        return None
+
+    async def _apply_or_bury(self, message: Message) -> None:
+        pauses = list(RETRY_PAUSES)
+        while True:
+            try:
+                return await self._apply([message], int(message.sequence))
+            except (Unavailable, *DATABASE_DOWN) as error:  # No fault of the message: it costs no try.
+                log.warning("waiting to apply %s: %s", message.type, error)
+                await asyncio.sleep(1)
+            except Exception as error:
+                if not pauses:
+                    log.exception("dead letter", extra={"type": message.type, "event_id": message.id})
+                    return await self._bury(message, error)
+                await asyncio.sleep(pauses.pop(0))
+
+    async def _apply(self, messages: Sequence[Message], position: int) -> None:
+        async with self._database.transaction() as tx:
+            stored = await self._move_to(tx, position)
+            for message in messages:
+                if int(message.sequence) > stored:
+                    await self.handle(tx, message)
+
+    async def _bury(self, message: Message, error: Exception) -> None:
+        async with self._database.transaction() as tx:
+            if int(message.sequence) > await self._move_to(tx, int(message.sequence)):
+                bury = "INSERT INTO dead_letters (source, message, error) VALUES ($1, $2, $3)"
+                await tx.execute(bury, self._source, message, repr(error)[:2000])
+
+    async def _move_to(self, tx: Transaction, position: int) -> int:
+        """Returns the position before. The row's lock keeps two leaders from applying a message twice."""
+        stored: int = await tx.fetchval(
+            "SELECT position FROM inbox WHERE source = $1 FOR UPDATE", self._source
+        )
+        if position > stored:
+            await tx.execute("UPDATE inbox SET position = $2 WHERE source = $1", self._source, position)
+        return stored
+
+
+def _parse(delivery: Msg) -> Message | None:
+    with suppress(ValidationError):
+        message = Message.read(delivery.data)
+        if message.sequence.isdecimal():
+            return message
+    log.warning("passed over a message that is not one of Crossdock's", extra={"subject": delivery.subject})
+    return None

@@ -1,0 +1,97 @@
+"""Signed identities: Ed25519 JSON Web Tokens, checked by the signer's public key."""
+
+import os
+import time
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from crossdock_chassis.problems import Unauthenticated
+from crossdock_chassis.settings import BadSettings
+from crossdock_proto.identity import Identity
+
+SHORT_LIFE = 300
+"""Seconds, which must cover the difference between two services' clocks."""
+
+_SIGNERS = {"user": "gateway", "launcher": "gateway", "attempt": "scheduler"}
+
+
+def write_private(path: Path, content: str | bytes) -> None:
+    """Replace a file at once with one that only its owner can read."""
+    staging = path.with_name(f".{path.name}.{os.getpid()}")
+    with open(os.open(staging, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+    staging.replace(path)
+
+
+def create_keys(folder: Path, services: Iterable[str]) -> None:
+    """Make the keys that are missing: a pair for each service, and the one that encrypts team secrets."""
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    pem = serialization.Encoding.PEM
+    for service in services:
+        if not (folder / f"{service}.key").exists():
+            key = Ed25519PrivateKey.generate()
+            public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
+            (folder / f"{service}.pub").write_bytes(public)
+            private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+            write_private(folder / f"{service}.key", private)
+    if not (folder / "secrets.key").exists():
+        write_private(folder / "secrets.key", os.urandom(32).hex())
+
+
+def read_key(folder: Path | None, name: str) -> bytes:
+    if folder is None:
+        raise BadSettings("CROSSDOCK_KEYS_DIR is not set; `crossdock keys DIR` makes such a folder")
+    try:
+        return (folder / name).read_bytes()
+    except OSError as error:
+        raise BadSettings(f"CROSSDOCK_KEYS_DIR: {error}; `crossdock keys DIR` makes the keys") from None
+
+
+class Keys:
+    def __init__(self, folder: Path | None, service: str) -> None:
+        self._service = service
+        private = serialization.load_pem_private_key(read_key(folder, f"{service}.key"), None)
+        if folder is None or not isinstance(private, Ed25519PrivateKey):
+            raise BadSettings(f"{service}.key is not an Ed25519 key")
+        self._private = private
+        self._public = {path.stem: path.read_bytes() for path in folder.glob("*.pub")}
+        self._sign = lru_cache(maxsize=16384)(self._sign_now)
+        self._verify = lru_cache(maxsize=16384)(self._verify_now)
+
+    def sign(self, identity: Identity, *, lasting: bool = False) -> str:
+        """A token for the identity. A lasting one is the same each time, so it need not be stored."""
+        expiry = None if lasting else int(time.time()) // 60 * 60 + SHORT_LIFE
+        return self._sign(identity.model_dump_json(exclude_defaults=True), expiry)
+
+    def own_token(self) -> str:
+        return self.sign(Identity(kind="service", name=self._service))
+
+    def verify(self, token: str) -> Identity:
+        identity, expiry = self._verify(token)
+        if expiry is not None and expiry < time.time():
+            raise Unauthenticated("the token has expired")
+        return identity
+
+    def _sign_now(self, identity: str, expiry: int | None) -> str:
+        claims = Identity.read(identity).model_dump(mode="json", exclude_defaults=True)
+        claims |= {"iss": self._service} | ({} if expiry is None else {"exp": expiry})
+        return jwt.encode(claims, self._private, "EdDSA")
+
+    def _verify_now(self, token: str) -> tuple[Identity, int | None]:
+        try:
+            identity = Identity.read(jwt.decode(token, options={"verify_signature": False}))
+            # The claims name their one lawful signer: a service can speak only for itself.
+            signer = _SIGNERS.get(identity.kind, identity.name)
+            claims = jwt.decode(token, self._public[signer], ["EdDSA"], options={"verify_exp": False})
+        except (jwt.PyJWTError, ValueError, KeyError):
+            raise Unauthenticated(
+                "the token is not valid", "Get one with `crossdock token create`."
+            ) from None
+        return identity, claims.get("exp")

@@ -1,0 +1,78 @@
+"""The relay: numbers a service's committed messages, publishes them, and resends them on request."""
+
+import asyncio
+
+from asyncpg import Record
+from nats.aio.msg import Msg
+
+from crossdock_chassis.bus import Bus
+from crossdock_chassis.database import MAX_MESSAGE_BYTES, OUTBOX_KEY, Database
+from crossdock_chassis.replicas import Replicas
+from crossdock_proto.messages import Backlog, Message
+
+_BATCH = 500
+
+_NUMBER = """
+WITH fresh AS (
+    SELECT id, row_number() OVER (ORDER BY id) AS place FROM outbox
+    WHERE sequence IS NULL AND created_at <= clock_timestamp() - make_interval(secs => $2)
+    ORDER BY id LIMIT $3
+), numbered AS (
+    UPDATE outbox SET sequence = $1 + place FROM fresh WHERE outbox.id = fresh.id RETURNING sequence
+)
+UPDATE outbox_state SET numbered = last FROM (SELECT max(sequence) AS last FROM numbered) AS newest
+WHERE last IS NOT NULL
+"""
+_AFTER = "SELECT sequence, subject, message FROM outbox WHERE sequence > $1 ORDER BY sequence LIMIT $2"
+_PRUNE = """
+DELETE FROM outbox
+WHERE created_at < now() - interval '7 days' AND sequence <= (SELECT published FROM outbox_state)
+"""
+
+
+class Relay:
+    def __init__(self, database: Database, replicas: Replicas, bus: Bus, delay: float) -> None:
+        self._database = database
+        self._replicas = replicas
+        self._bus = bus
+        self._delay = delay
+
+    async def run(self) -> None:
+        await self._bus.ensure_stream()
+        with self._replicas.watch(OUTBOX_KEY) as committed:
+            while True:
+                if await self._publish_some() < _BATCH:
+                    await committed.wait(self._delay / 4 or 30)
+
+    async def prune(self) -> None:
+        while True:
+            await self._database.execute(_PRUNE)
+            await asyncio.sleep(3600)
+
+    async def resend(self, request: Msg) -> None:
+        """Answers a request that holds the last sequence number that the consumer has."""
+        latest = await self._database.fetchval("SELECT numbered FROM outbox_state")
+        backlog, room = Backlog(messages=[], latest=latest), MAX_MESSAGE_BYTES
+        for row in await self._database.fetch(_AFTER, int(request.data), _BATCH):
+            message = _numbered(row)
+            room -= len(message.model_dump_json().encode())
+            if room < 0 and backlog.messages:
+                break
+            backlog.messages.append(message)
+        await request.respond(backlog.model_dump_json().encode())
+
+    async def _publish_some(self) -> int:
+        async with self._database.transaction() as tx:
+            [state] = await tx.fetch("SELECT numbered, published FROM outbox_state FOR UPDATE")
+            await tx.execute(_NUMBER, state["numbered"], self._delay, _BATCH)
+            rows = await tx.fetch(_AFTER, state["published"], _BATCH)
+        if rows:
+            await asyncio.gather(*(self._bus.publish(row["subject"], _numbered(row)) for row in rows))
+            await self._database.execute(
+                "UPDATE outbox_state SET published = greatest(published, $1)", rows[-1]["sequence"]
+            )
+        return len(rows)
+
+
+def _numbered(row: Record) -> Message:
+    return Message.read(row["message"] | {"sequence": f"{row['sequence']:020}"})

@@ -1,0 +1,138 @@
+"""A service's HTTP side: one shape of error, a bound on bodies, and a server that stops gracefully."""
+
+import json
+import logging
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+import asyncpg
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from crossdock._version import __version__
+from crossdock_chassis.database import DATABASE_DOWN
+from crossdock_chassis.problems import Invalid, Refusal, TooLarge, Unavailable, describe_errors
+from crossdock_chassis.settings import BadSettings
+from crossdock_proto.base import ErrorBody, Problem
+
+log = logging.getLogger(__name__)
+
+BODY_LIMIT = 8 * 1024 * 1024
+_STOP_GRACE = 5
+_CODES = {400: Invalid.code, 404: "not_found", 405: "method_not_allowed", 413: TooLarge.code}
+
+
+def error_response(status: int, problem: Problem) -> Response:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
+    return Response(json.dumps({"error": dict(problem)}), status, headers, "application/json")
+
+
+def answer_to(error: Exception) -> Response:
+    match error:
+        case Refusal():
+            return error_response(error.status, error.problem)
+        case RequestValidationError():
+            return answer_to(Invalid(describe_errors(error.errors())))
+        case HTTPException():
+            code = _CODES.get(error.status_code, "error")
+            return error_response(error.status_code, Problem(code=code, message=error.detail))
+        case asyncpg.DataError() | UnicodeError():
+            return answer_to(
+                Invalid("the request holds a value that cannot be stored, such as a NUL character")
+            )
+        case ClientDisconnect():
+            return answer_to(Invalid("the request was cut short"))
+        case _ if isinstance(error, DATABASE_DOWN):
+            log.warning("storage does not answer: %r", error)
+            return answer_to(Unavailable("the service's storage does not answer", "Try again shortly."))
+    return error_response(
+        500, Problem(code="internal", message="internal error; the service's log has the cause")
+    )
+
+
+def make_app(routers: Sequence[APIRouter], body_limit: int = BODY_LIMIT) -> FastAPI:
+    app = FastAPI(
+        title="Crossdock",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": ErrorBody}, "5XX": {"model": ErrorBody}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+    async def handle(_: Request, error: Exception) -> Response:
+        return answer_to(error)
+
+    expected = (
+        Refusal,
+        RequestValidationError,
+        HTTPException,
+        asyncpg.DataError,
+        UnicodeError,
+        ClientDisconnect,
+    )
+    for kind in (*expected, *DATABASE_DOWN, Exception):
+        app.add_exception_handler(kind, handle)
+    app.add_middleware(_BoundedBodies, limit=body_limit)
+    for router in routers:
+        app.include_router(router)
+    return app
+
+
+class _BoundedBodies:
+    def __init__(self, app: ASGIApp, limit: int) -> None:
+        self._app = app
+        self._limit = limit
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        declared, received = int(Headers(scope=scope).get("content-length", 0)), 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            if declared <= self._limit:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= self._limit:
+                    return message
+            raise HTTPException(413, f"the request is larger than {self._limit // 2**20} MiB")
+
+        await self._app(scope, receive_within_limit, send)
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise BadSettings(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+@asynccontextmanager
+async def serving(app: ASGIApp, host: str, port: int) -> AsyncIterator[None]:
+    """Uvicorn without its main loop, which takes the process's signals and wakes ten times a second."""
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_STOP_GRACE,
+    )
+    config.load()
+    server = uvicorn.Server(config)
+    server.lifespan = config.lifespan_class(config)
+    await server.startup([bind(host, port)])
+    try:
+        yield
+    finally:
+        await server.shutdown()
