@@ -44,7 +44,7 @@ class Bus:
             self._urls,
             name=self._service,
             max_reconnect_attempts=-1,
-            reconnect_time_wait=0.5,
+            reconnect_time_wait=1,
             error_cb=self._log_error,
         )
         for subject, group, listener in self._listeners:
