@@ -1,0 +1,1 @@
+"""How a task's code gets to a node: as a snapshot of a working tree, or as a clone."""
