@@ -1,0 +1,134 @@
+"""What Slurm's refusals, reasons and final states mean for a task."""
+
+import re
+
+from crossdock_launching.diagnosis import exited, last_lines, lost
+from crossdock_proto.attempts import Cause, Failure
+from crossdock_proto.launching import Assignment
+from crossdock_proto.resources import describe_amount, describe_duration
+from crossdock_slurm_submitter.rows import Row
+
+_PASSING = re.compile(
+    r"timed out|unable to contact|zero bytes|temporarily|try again|connection|communication|transport endpoint"
+    r"|standby mode|unexpected (message|missing socket)|authentication|munge|configuration (source|file)"
+    r"|i/o error|broken pipe|submissions disabled|(Max|Grp)SubmitJob",
+    re.IGNORECASE,
+)
+"""sbatch's words when it cannot tell whether the job was accepted, or may accept it later."""
+
+_SMALLER = (
+    "Ask for less, or use a queue whose partition allows it; `sinfo -o '%P %l %c %m %G'` shows the limits."
+)
+_CORRECT = "Correct the queue's `sbatch` directives or template in the set-up file."
+_REMEDIES = {
+    "invalid partition": "Set the queue's `partition` to one that `sinfo` lists.",
+    "generic resource": "Set the queue's `gres` to one that `sinfo -o '%P %G'` lists.",
+    "invalid account|invalid qos": "Set `account` and `qos` to ones that the cluster's user may use.",
+    "node configuration|can ?not be satisfied|time limit|more processors|node count|violates": _SMALLER,
+}
+
+_TOO_LARGE = re.compile(
+    r"Partition(Config|NodeLimit|TimeLimit)|MaxMemPerLimit|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?"
+)
+_MISCONFIGURED = re.compile(
+    r"BadConstraints|DependencyNeverSatisfied|InvalidQOS|(Account|QOS)NotAllowed|QOSMin\w+"
+)
+
+_LOGGED_STATES = {
+    "TIMEOUT": "DUE TO TIME LIMIT",
+    "PREEMPTED": "DUE TO PREEMPTION",
+    "NODE_FAIL": "DUE TO NODE FAILURE",
+    "CANCELLED": "",
+}
+_OUT_OF_MEMORY = re.compile(r"slurmstepd.*(exceeded (job )?memory limit|oom[-_]kill)|Detected \d+ oom", re.I)
+_CANNOT_OPEN_LOG = 53
+"""Slurm shows this as a signal."""
+
+
+def refusal(status: int, stderr: str) -> Failure | None:
+    """Why sbatch refused a job, or None unless it surely did."""
+    if status not in (1, 255) or "sbatch:" not in stderr or _PASSING.search(stderr):
+        return None
+    lines = [re.sub(r"^\S*sbatch: (error: )?", "", line) for line in stderr.splitlines() if line.strip()]
+    words = "; ".join(lines)[-3000:].replace("\0", "")
+    remedy = next((text for pattern, text in _REMEDIES.items() if re.search(pattern, words, re.I)), _CORRECT)
+    message = f"Slurm refused the job: {words}"
+    return Failure(cause=Cause.REJECTED, message=message, remedy=remedy, last_lines=last_lines(stderr))
+
+
+def unwritable(workdir: str, stderr: str) -> Failure:
+    lines = last_lines(stderr)
+    return Failure(
+        cause=Cause.RUNNER,
+        message=f"cannot write to {workdir[:1000]} on the login node: {lines[-1] if lines else 'no reason given'}",
+        remedy="Point the cluster's `workdir` at a shared folder that its user can write to, or free space there.",
+        last_lines=lines,
+    )
+
+
+def doomed(row: Row) -> Failure | None:
+    """For a pending job that Slurm accepted and will never start."""
+    if "," in row.partition:
+        # The reason is that of one partition, and another may still take the job.
+        return None
+    if _TOO_LARGE.fullmatch(row.reason):
+        why, remedy = "it asks for more time or resources than one job may have", _SMALLER
+    elif _MISCONFIGURED.fullmatch(row.reason):
+        why, remedy = "its directives cannot be met", _CORRECT
+    else:
+        return None
+    message = f"Slurm will never start job {row.id} in partition {row.partition}: {why} ({row.reason})"
+    return Failure(cause=Cause.REJECTED, message=message, remedy=remedy)
+
+
+def ended(assignment: Assignment, row: Row | None, log: str) -> Failure:
+    """Why a job is over. With no row, Slurm has forgotten it and only its log can tell."""
+    state = row.state if row else _logged_state(log)
+    if state in (None, "FAILED", "CANCELLED") and _OUT_OF_MEMORY.search(log):
+        state = "OUT_OF_MEMORY"
+    if known := _known_end(assignment, state, row):
+        cause, message, remedy = known
+        return Failure(cause=cause, message=message, remedy=remedy, last_lines=last_lines(log))
+    if state == "CANCELLED":
+        return lost("the job was cancelled in Slurm, from outside Crossdock", log)
+    if row is None:
+        return lost("the job has vanished: Slurm no longer knows it", log)
+    if row.signal:
+        return lost(f"the job was ended by signal {row.signal} (Slurm: {row.state} {row.reason})", log)
+    if not row.exit_code:
+        return lost(f"the job ended as {row.state}, but its runner reported no end", log)
+    return exited(row.exit_code, log)
+
+
+def _logged_state(log: str) -> str | None:
+    notices = re.findall(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT .*\*\*\*", log)
+    return next((state for state, words in _LOGGED_STATES.items() if notices and words in notices[-1]), None)
+
+
+def _known_end(assignment: Assignment, state: str | None, row: Row | None) -> tuple[Cause, str, str] | None:
+    node = f"node {row.nodes[:200]}" if row and row.nodes else "node"
+    match state:
+        case "TIMEOUT" | "DEADLINE":
+            asked = describe_duration(assignment.time_limit) if assignment.time_limit else None
+            limit = asked or (row.time_limit if row else None)
+            what = "deadline" if state == "DEADLINE" else "time limit" + (f" of {limit}" if limit else "")
+            return Cause.TIME_LIMIT, f"Slurm ended the job at its {what}", "Ask for more with --time."
+        case "OUT_OF_MEMORY":
+            memory = assignment.resources.memory
+            limit = f"its {describe_amount('memory', memory)}" if memory else "the memory that Slurm gave it"
+            return Cause.OUT_OF_MEMORY, f"the job used more than {limit}", "Ask for more with --memory."
+        case "PREEMPTED":
+            remedy = "Run the task again, or use a queue that is not preempted."
+            return Cause.PREEMPTED, "Slurm preempted the job for one of higher priority", remedy
+        case "NODE_FAIL" | "BOOT_FAIL":
+            return Cause.NODE_LOST, f"the job's {node} failed (Slurm: {state})", "Run the task again."
+        case "FAILED" if row and row.signal == _CANNOT_OPEN_LOG:
+            remedy = (
+                "Point the cluster's `workdir` at a folder that the compute nodes share and can write to."
+            )
+            return (
+                Cause.RUNNER,
+                f"Slurm could not start the job: its {node} cannot open the job's log",
+                remedy,
+            )
+    return None

@@ -1,0 +1,35 @@
+"""Where things lie under a cluster's `workdir`. Jobs outlive an upgrade, so these paths must stay."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Layout:
+    workdir: str
+
+    @property
+    def jobs(self) -> str:
+        return f"{self.workdir}/jobs"
+
+    def folder(self, job_name: str) -> str:
+        return f"{self.jobs}/{job_name}"
+
+    def token(self, job_name: str) -> str:
+        return f"{self.folder(job_name)}/token"
+
+    def work(self, job_name: str) -> str:
+        return f"{self.folder(job_name)}/work"
+
+    def log(self, job_name: str, job_id: str) -> str:
+        """Beside the folder, so that one listing of `jobs` names every job that Slurm has accepted."""
+        return f"{self.folder(job_name)}.{job_id}.log"
+
+    def cache(self, team: str) -> str:
+        return f"{self.workdir}/cache/{team}"
+
+
+def logged_job(file_name: str) -> tuple[str, str] | None:
+    """The name and id of the job whose log this is."""
+    found = re.fullmatch(r"(.+)\.([0-9]+)\.log", file_name)
+    return (found[1], found[2]) if found else None

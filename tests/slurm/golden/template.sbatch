@@ -1,0 +1,35 @@
+#!/bin/bash -l
+#SBATCH --partition=gpu
+#SBATCH --account=research
+#SBATCH --comment="a \"user\""
+#SBATCH --gres=gpu:a100:2
+#SBATCH --cpus-per-task=8
+#SBATCH --nodes=1
+#SBATCH --ntasks=1
+#SBATCH --job-name=cd-job
+#SBATCH --chdir=/scratch/crossdock/jobs/cd-job
+#SBATCH --output=/scratch/crossdock/jobs/cd-job.%j.log
+#SBATCH --open-mode=append
+#SBATCH --no-requeue
+
+export CROSSDOCK_URL=https://crossdock.example.org
+export CROSSDOCK_TOKEN_FILE=/scratch/crossdock/jobs/cd-job/token
+export CROSSDOCK_WORK=/scratch/crossdock/jobs/cd-job/work
+export CROSSDOCK_CACHE=/scratch/crossdock/cache/research
+export CROSSDOCK_PREAMBLE='#SBATCH --partition=gpu
+''#SBATCH --account=research
+''#SBATCH --comment="a \"user\""
+''#SBATCH --gres=gpu:a100:2
+''#SBATCH --cpus-per-task=8
+''#SBATCH --nodes=1
+''#SBATCH --ntasks=1
+''#SBATCH --job-name=cd-job
+''#SBATCH --chdir=/scratch/crossdock/jobs/cd-job
+''#SBATCH --output=/scratch/crossdock/jobs/cd-job.%j.log
+''#SBATCH --open-mode=append
+''#SBATCH --no-requeue'
+export CROSSDOCK_NODE="$SLURMD_NODENAME"
+
+module load cuda/${CUDA_VERSION:-12.6}
+export OMP_NUM_THREADS=8
+apptainer exec --nv --bind /scratch/crossdock/cache/research docker://pytorch/pytorch:2.7.1 /usr/bin/python3 -c 'bootstrap()'
