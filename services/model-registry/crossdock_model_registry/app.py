@@ -1,0 +1,45 @@
+"""The wiring."""
+
+from pathlib import Path
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from crossdock_chassis import web
+from crossdock_chassis.service import Chassis, Service
+from crossdock_model_registry import file_routes, model_routes, parts
+from crossdock_model_registry.files import Files
+from crossdock_model_registry.jobs import Jobs
+from crossdock_model_registry.settings import RegistrySettings
+from crossdock_model_registry.stores.directory import Stores
+from crossdock_model_registry.uploads import Uploads
+
+
+async def wire(chassis: Chassis, settings: RegistrySettings) -> None:
+    stores, jobs = Stores(settings), Jobs()
+    chassis.exits.push_async_callback(stores.close)
+    chassis.exits.push_async_callback(jobs.close)
+    files = Files(chassis.database, stores, jobs)
+    uploads = Uploads(chassis.database, stores, files, jobs, settings.upload_expiry)
+    chassis.provide(stores, files, uploads)
+    chassis.lead(uploads.sweep)
+    chassis.wrap(_usual_limit_for_json)
+
+
+def _usual_limit_for_json(app: ASGIApp) -> ASGIApp:
+    """The service's large body limit is for bytes, which come by PUT and are streamed."""
+    bounded = web._BoundedBodies(app, web.BODY_LIMIT)
+
+    async def choose(scope: Scope, receive: Receive, send: Send) -> None:
+        await (app if scope["method"] == "PUT" else bounded)(scope, receive, send)
+
+    return choose
+
+
+SERVICE = Service(
+    "model-registry",
+    RegistrySettings,
+    wire,
+    routers=[model_routes.router, file_routes.router, file_routes.internal],
+    migrations=Path(__file__).with_name("migrations"),
+    body_limit=parts.LARGEST,
+)

@@ -1,0 +1,119 @@
+"""SQL for models."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from crossdock_chassis import paging
+from crossdock_chassis.database import Queries
+from crossdock_proto.base import Name, Page, Tags
+from crossdock_proto.models import Model, ModelDetails, ModelSummary
+
+IdPrefix = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{1,32}$")]
+
+_LINEAGE_DEPTH = 100
+
+
+class ModelFilter(BaseModel):
+    name: Name | None = None
+    version: int | None = Field(None, ge=1, lt=2**31)
+    search: Name | None = Field(None, description="Part of the name, in any letter case.")
+    project: Name | None = None
+    tag: Tags = Field([], description="Has every one of these.")
+    without_tag: Tags = Field([], description="Has none of these.")
+    task: IdPrefix | None = Field(None, description="The id of the task that made it, or a prefix.")
+    parent: IdPrefix | None = None
+    published: bool | None = None
+    limit: int = Field(100, ge=1, le=500)
+    cursor: int | None = Field(None, ge=0, lt=2**63, description="The `next_cursor` of the page before.")
+
+
+_CONDITIONS = {
+    "name": "name = {0}",
+    "version": "version = {0}",
+    "search": "strpos(lower(name), lower({0})) > 0",
+    "project": "project = {0}",
+    "tag": "summary -> 'tags' ?& {0}",
+    "without_tag": "NOT summary -> 'tags' ?| {0}",
+    "task": "task_id >= lower({0}) AND task_id < lower({0}) || 'g'",
+    "parent": "parent >= lower({0}) AND parent < lower({0}) || 'g'",
+    "published": "(summary -> 'published')::boolean = {0}",
+    "cursor": "position < {0}",
+}
+
+
+def summary_of(model: Model) -> ModelSummary:
+    return ModelSummary.model_validate({name: getattr(model, name) for name in ModelSummary.model_fields})
+
+
+def _details_of(model: Model) -> ModelDetails:
+    return ModelDetails.model_validate({name: getattr(model, name) for name in ModelDetails.model_fields})
+
+
+async def resolve(db: Queries, team: str, prefix: str) -> str:
+    return await paging.resolve_id(db, "models", "model", team, prefix)
+
+
+async def lock(db: Queries, model_id: str) -> None:
+    """Until the transaction ends. The model need not exist yet."""
+    await db.execute("SELECT pg_advisory_xact_lock(hashtext('model'), hashtext($1))", model_id)
+
+
+async def find(db: Queries, model_id: str) -> Model | None:
+    record = await db.fetchval(
+        """SELECT summary || details || jsonb_build_object('files', (
+               SELECT jsonb_agg(jsonb_build_object('path', path, 'digest', digest, 'size', size) ORDER BY path)
+               FROM model_files WHERE model_id = $1))
+           FROM models WHERE id = $1""",
+        model_id,
+    )
+    return None if record is None else Model.read(record)
+
+
+async def next_version(db: Queries, team: str, name: str) -> int:
+    version: int = await db.fetchval(
+        """INSERT INTO model_names VALUES ($1, $2, 1)
+           ON CONFLICT (team, name) DO UPDATE SET last_version = model_names.last_version + 1
+           RETURNING last_version""",
+        team,
+        name,
+    )
+    return version
+
+
+async def add(db: Queries, model: Model) -> None:
+    await db.execute(
+        "INSERT INTO models (summary, details) VALUES ($1, $2)", summary_of(model), _details_of(model)
+    )
+    rows = [(model.id, file.path, file.digest, file.size) for file in model.files]
+    await db.executemany("INSERT INTO model_files VALUES ($1, $2, $3, $4)", rows)
+
+
+async def save(db: Queries, model: Model) -> None:
+    """Merged into the row, so that fields which a later release wrote are kept."""
+    query = "UPDATE models SET summary = summary || $2, details = details || $3 WHERE id = $1"
+    await db.execute(query, model.id, summary_of(model), _details_of(model))
+
+
+async def page(db: Queries, team: str, wanted: ModelFilter) -> Page[ModelSummary]:
+    given = {name: value for name in _CONDITIONS if (value := getattr(wanted, name)) not in (None, [])}
+    conditions = "".join(f" AND {_CONDITIONS[name].format(f'${n}')}" for n, name in enumerate(given, 3))
+    query = (
+        f"SELECT position, summary FROM models WHERE team = $1{conditions} ORDER BY position DESC LIMIT $2"
+    )
+    rows = await db.fetch(query, team, wanted.limit + 1, *given.values())
+    return paging.page(rows, wanted.limit, lambda row: ModelSummary.read(row["summary"]))
+
+
+async def lineage(db: Queries, model_id: str) -> list[ModelSummary]:
+    rows = await db.fetch(
+        """WITH RECURSIVE line AS (
+               SELECT summary, parent, 1 AS depth FROM models WHERE id = $1
+               UNION ALL
+               SELECT models.summary, models.parent, depth + 1
+               FROM models JOIN line ON models.id = line.parent WHERE depth < $2)
+           SELECT summary FROM line ORDER BY depth""",
+        model_id,
+        _LINEAGE_DEPTH,
+    )
+    return [ModelSummary.read(row["summary"]) for row in rows]
