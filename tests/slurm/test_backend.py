@@ -1,6 +1,7 @@
 """SlurmBackend on a real Slurm."""
 
 import asyncio
+import contextlib
 import json
 import os
 from dataclasses import replace
@@ -187,7 +188,9 @@ async def test_a_lost_node_is_named(bench):
     try:
         failure = await backend.explain(made.assignment, await bench.seen(backend, made))
     finally:
-        bench.lab.run("scontrol", "update", "nodename=node2", "state=resume")
+        # Refused if the node has come back by itself.
+        with contextlib.suppress(RuntimeError):
+            bench.lab.run("scontrol", "update", "nodename=node2", "state=resume")
     await eventually(lambda: bench.lab.run("sinfo", "-h", "-p", "cpu", "-n", "node2", "-o", "%t") == "idle\n")
     assert (failure.cause, failure.message) == (
         Cause.NODE_LOST,
