@@ -23,6 +23,7 @@ from crossdock._environment.pip_settings import PipSettings, local_path
 from crossdock._environment.requirements import canonical, redacted
 
 SIZE_LIMIT = 256 * 1024**2
+_THIS_PYTHON = "{}.{}".format(*sys.version_info)
 _WHEEL = re.compile(r"([^-]+)-(\d+(?:\.\d+)*)(?:\+([\w.]+))?(?:-\d[^-]*)?-([^-]+)-([^-]+)-([^-]+)\.whl")
 _OLD_TAGS = {
     "manylinux1": "manylinux_2_5",
@@ -56,7 +57,12 @@ class _Links(HTMLParser):
 
 
 def wheels(
-    project: str, pages: list[str], settings: PipSettings, log: Callable[[str], None], timeout: float = 30
+    project: str,
+    pages: list[str],
+    settings: PipSettings,
+    log: Callable[[str], None],
+    timeout: float = 30,
+    python: str = _THIS_PYTHON,
 ) -> list[Wheel]:
     """The final releases that suit this machine, newest first. A page that cannot be read lists none."""
     found = []
@@ -69,7 +75,7 @@ def wheels(
             continue
         for url in links:
             match = _WHEEL.fullmatch(unquote(urlsplit(url).path.rpartition("/")[2]))
-            if match and canonical(match[1]) == project and _suits(*match.group(4, 5, 6)):
+            if match and canonical(match[1]) == project and _suits(python, *match.group(4, 5, 6)):
                 found.append(Wheel(tuple(map(int, match[2].split("."))), match[3] or "", url, page))
     return sorted(found, key=lambda wheel: wheel.release, reverse=True)
 
@@ -143,8 +149,8 @@ def _tls(host: str, settings: PipSettings) -> ssl.SSLContext:
     return context
 
 
-def _suits(pythons: str, abi: str, platforms: str) -> bool:
-    this = "cp{}{}".format(*sys.version_info)
+def _suits(python: str, pythons: str, abi: str, platforms: str) -> bool:
+    this = "cp" + python.replace(".", "")
     python_suits = abi == "abi3" or bool({"py3", this} & set(pythons.split(".")))
     return python_suits and any(map(_runs_here, platforms.split(".")))
 

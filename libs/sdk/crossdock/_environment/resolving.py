@@ -132,13 +132,18 @@ class Resolver:
 
     def _makers_pages(self, names: list[str]) -> tuple[str, ...]:
         """Those pages of PyTorch's own CPU index that answer. No other package is taken from it."""
-        index = os.environ.get("CROSSDOCK_TORCH_CPU_INDEX", _TORCH_CPU_INDEX).rstrip("/")
+        index = torch_cpu_index()
         pages = []
         for name in names if index and not self.uv.settings.is_on("no-index") else ():
             if not indexes.wheels(name, [f"{index}/{name}/"], self.uv.settings, self.uv.log, timeout=5):
                 break
             pages.append(f"{index}/{name}/")
         return tuple(pages)
+
+
+def torch_cpu_index() -> str:
+    """Empty where the site has turned it off."""
+    return os.environ.get("CROSSDOCK_TORCH_CPU_INDEX", _TORCH_CPU_INDEX).rstrip("/")
 
 
 def _without_digests(line: str) -> str:
