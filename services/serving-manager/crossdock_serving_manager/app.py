@@ -1,0 +1,30 @@
+"""The wiring."""
+
+from pathlib import Path
+
+from crossdock_chassis.service import Chassis, Service
+from crossdock_chassis.settings import Settings
+from crossdock_serving_manager import routes
+from crossdock_serving_manager.handlers import scheduler_handlers
+from crossdock_serving_manager.keeper import Keeper
+
+
+class ManagerSettings(Settings):
+    router_url: str
+    """The inference router's address as its callers reach it."""
+
+
+async def wire(chassis: Chassis, settings: ManagerSettings) -> None:
+    keeper = Keeper(chassis.database, chassis.replicas, settings.router_url)
+    chassis.provide(keeper)
+    chassis.consume("scheduler", *scheduler_handlers(keeper))
+    chassis.lead(keeper.review)
+
+
+SERVICE = Service(
+    "serving-manager",
+    ManagerSettings,
+    wire,
+    routers=[routes.public, routes.internal],
+    migrations=Path(__file__).with_name("migrations"),
+)

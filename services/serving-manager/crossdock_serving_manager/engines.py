@@ -1,0 +1,74 @@
+"""The built-in engines, and the task that runs one replica of an endpoint."""
+
+from crossdock_chassis.problems import Invalid, suggestion
+from crossdock_proto.base import new_id
+from crossdock_proto.code import Packages
+from crossdock_proto.endpoints import Engine
+from crossdock_proto.events import EnqueueTask
+from crossdock_proto.resources import Resources
+from crossdock_proto.tasks import NewTask, TaskType
+from crossdock_serving_manager.records import StoredEndpoint
+
+_NO_TELEMETRY = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+
+VLLM = Engine(
+    name="vllm",
+    command=[
+        *("vllm", "serve", "{model_dir}", "--served-model-name", "{name}"),
+        *("--host", "{host}", "--port", "{port}", "--gpu-memory-utilization", "{gpu_memory}"),
+    ],
+    requirements="vllm\n",
+    env={**_NO_TELEMETRY, "VLLM_NO_USAGE_STATS": "1"},
+)
+TRANSFORMERS = Engine(
+    name="transformers",
+    # It knows a model only by the path that it was given, and {name} is also a link to the model's folder.
+    command=[
+        *("transformers", "serve", "{name}", "--host", "{host}", "--port", "{port}"),
+        *("--device", "{device}", "--dtype", "{dtype}"),
+    ],
+    requirements="torch\ntransformers[serving]>=5.17,<6\n",
+    env=_NO_TELEMETRY,
+)
+CATALOGUE = {engine.name: engine for engine in (VLLM, TRANSFORMERS)}
+
+
+def choose(asked: Engine | str | None, shape: Resources) -> Engine:
+    if isinstance(asked, Engine):
+        return asked
+    if asked is None:
+        return VLLM if shape.gpu else TRANSFORMERS
+    if asked.lower() not in CATALOGUE:
+        raise Invalid(
+            f'there is no engine "{asked}"{suggestion(asked, CATALOGUE)}',
+            f"Use {' or '.join(CATALOGUE)}, or give a command of your own.",
+        )
+    return CATALOGUE[asked.lower()]
+
+
+def enqueue_replica(endpoint: StoredEndpoint, task_id: str) -> EnqueueTask:
+    engine = endpoint.engine
+    task = NewTask(
+        id=task_id,
+        name=f"Replica of {endpoint.name}",
+        project="Endpoints",
+        type=TaskType.SERVICE,
+        system_tags=["replica", f"endpoint:{endpoint.id}"],
+        command=[
+            *("python", "-m", "crossdock._serving.replica"),
+            *("--endpoint", endpoint.id, "--name", endpoint.name, "--model", endpoint.model_id),
+            *("--health-path", engine.health_path, "--load-timeout", str(engine.load_timeout)),
+            *("--unhealthy-timeout", str(engine.unhealthy_timeout), "--", *engine.command),
+        ],
+        packages=Packages(requirements=engine.requirements),
+        env=engine.env,
+        resources=endpoint.resources,
+    )
+    return EnqueueTask(
+        id=new_id(),
+        team=endpoint.team,
+        user=endpoint.user,
+        queue=endpoint.queue,
+        cluster=endpoint.cluster,
+        task=task,
+    )
