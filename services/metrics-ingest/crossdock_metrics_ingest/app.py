@@ -1,0 +1,36 @@
+"""The wiring."""
+
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+from pydantic import Field
+
+from crossdock_chassis.service import Chassis, Service
+from crossdock_chassis.settings import Settings
+from crossdock_metrics_ingest import batch, handlers, routes, summaries
+from crossdock_metrics_ingest.ingest import Ingest
+
+
+class MetricsSettings(Settings):
+    late_batch_seconds: float = Field(7 * 86400, ge=0, le=1e9)
+    """How long after an attempt's end its batches are still taken."""
+    console_bytes: int = Field(2**30, ge=2**16)
+    """How much of a task's console is kept."""
+
+
+async def wire(chassis: Chassis, settings: MetricsSettings) -> None:
+    late_window = timedelta(seconds=settings.late_batch_seconds)
+    chassis.provide(Ingest(chassis.database, chassis.standings, late_window, settings.console_bytes))
+    chassis.consume("scheduler", *handlers.HANDLERS)
+    chassis.lead(partial(summaries.keep_publishing, chassis.database, chassis.replicas))
+
+
+SERVICE = Service(
+    "metrics-ingest",
+    MetricsSettings,
+    wire,
+    [routes.router],
+    Path(__file__).with_name("migrations"),
+    body_limit=batch.MAX_BYTES,
+)

@@ -1,0 +1,133 @@
+"""Writes series. A batch touches only the chunks that its steps fall among, however long the series is."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, fields
+
+from crossdock_chassis.database import Transaction
+from crossdock_metrics_ingest.batch import SeriesName
+from crossdock_metrics_ingest.points import CHUNK_POINTS, Points, extremes, settled
+
+_MOST_LOOSE = 16
+"""A slow task's batches each add a small chunk. Joining them only now and then spares rewriting the last."""
+
+
+@dataclass
+class Series:
+    key: int
+    points: int
+    end_step: int | None
+    last_attempt: int
+    last_step: int
+    last: float
+    low: float | None
+    high: float | None
+    loose_from: int | None
+    loose_chunks: int
+
+
+_COLUMNS = ", ".join(column.name for column in fields(Series))
+_FIND = f"""
+SELECT title, name, {_COLUMNS} FROM unnest($2::text[], $3::text[]) AS wanted (title, name),
+LATERAL (SELECT {_COLUMNS} FROM series WHERE (task, title, name) = ($1, wanted.title, wanted.name)) AS found
+"""
+_CREATE = f"""
+INSERT INTO series (task, title, name) SELECT $1, * FROM unnest($2::text[], $3::text[])
+RETURNING title, name, {_COLUMNS}
+"""
+_SAVE = f"UPDATE series SET ({_COLUMNS.removeprefix('key, ')}) = ($2, $3, $4, $5, $6, $7, $8, $9, $10) WHERE key = $1"
+_ADD_CHUNK = """
+INSERT INTO chunks (series, first_step, last_step, low, high, points, steps, figures, times, attempts)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+"""
+# The bound on last_step ends the index scan at the first chunk that reaches $3.
+_TAKE_CHUNKS = """
+DELETE FROM chunks
+WHERE series = $1 AND last_step >= $2 AND first_step <= $3
+  AND last_step <= coalesce((SELECT min(last_step) FROM chunks WHERE series = $1 AND last_step >= $3), $3)
+RETURNING last_step, steps, figures, times, attempts
+"""
+_EXTREMES = "SELECT min(low), max(high) FROM chunks WHERE series = $1"
+
+
+async def find(tx: Transaction, task: int, names: Iterable[SeriesName]) -> dict[SeriesName, Series]:
+    return await _series(tx, _FIND, task, list(names))
+
+
+async def create(tx: Transaction, task: int, names: Iterable[SeriesName]) -> dict[SeriesName, Series]:
+    return await _series(tx, _CREATE, task, list(names))
+
+
+async def add(tx: Transaction, known: Mapping[SeriesName, Series], new: Mapping[SeriesName, Points]) -> None:
+    """The caller holds the task's lock."""
+    chunks: list[tuple[object, ...]] = []
+    for name, series in known.items():
+        points = new[name]
+        _note_last(series, points)
+        if series.end_step is not None and points.steps[0] <= series.end_step:
+            points = await _merge(tx, series, points, points.steps[0])
+        if (
+            series.loose_from is not None
+            and series.loose_chunks >= _MOST_LOOSE
+            and _is_at_end(series, points)
+        ):
+            points = await _merge(tx, series, points, series.loose_from)
+            series.loose_from, series.loose_chunks = None, 0
+        at_end = _is_at_end(series, points)
+        for chunk in points.chunks():
+            low, high = extremes(chunk.values)
+            chunks.append(
+                (series.key, chunk.steps[0], chunk.steps[-1], low, high, len(chunk), *chunk.packed())
+            )
+            series.points += len(chunk)
+            series.low, series.high = extremes((series.low, series.high, low, high))
+            if at_end:
+                _note_end(series, chunk)
+    if known:
+        await tx.executemany(_ADD_CHUNK, chunks)
+        await tx.executemany(_SAVE, [astuple(series) for series in known.values()])
+
+
+async def _series(
+    tx: Transaction, query: str, task: int, names: list[SeriesName]
+) -> dict[SeriesName, Series]:
+    rows = await tx.fetch(query, task, *zip(*names, strict=True)) if names else []
+    return {(title, name): Series(*state) for title, name, *state in rows}
+
+
+async def _merge(tx: Transaction, series: Series, points: Points, start: int) -> Points:
+    """Takes the chunks from `start` to the end of `points` out of the series, and returns them with `points`."""
+    rows = sorted(
+        map(tuple, await tx.fetch(_TAKE_CHUNKS, series.key, min(start, points.steps[0]), points.steps[-1]))
+    )
+    stored = Points.joined(Points.unpacked(row[1:]) for row in rows)
+    merged = settled(Points.joined([stored, points]))
+    series.points -= len(stored)
+    if len(merged) < len(stored) + len(points):
+        (low, high), (new_low, new_high) = extremes(stored.values), extremes(merged.values)
+        if (
+            series.low == low != new_low or series.high == high != new_high
+        ):  # An extreme may have been replaced.
+            [(series.low, series.high)] = await tx.fetch(_EXTREMES, series.key)
+    if series.last_step in merged.steps:
+        series.last = merged.values[merged.steps.index(series.last_step)]
+    return merged
+
+
+def _is_at_end(series: Series, points: Points) -> bool:
+    return series.end_step is None or points.steps[-1] >= series.end_step
+
+
+def _note_last(series: Series, points: Points) -> None:
+    latest = points.attempts[-1], points.steps[-1]
+    if not series.points or latest >= (series.last_attempt, series.last_step):
+        (series.last_attempt, series.last_step), series.last = latest, points.values[-1]
+
+
+def _note_end(series: Series, chunk: Points) -> None:
+    series.end_step = chunk.steps[-1]
+    if len(chunk) == CHUNK_POINTS:
+        series.loose_from, series.loose_chunks = None, 0
+        return
+    if series.loose_from is None:
+        series.loose_from = chunk.steps[0]
+    series.loose_chunks += 1
