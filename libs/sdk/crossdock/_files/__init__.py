@@ -1,0 +1,1 @@
+"""Files to and from the store, and the cache of what has been fetched."""

@@ -1,0 +1,64 @@
+"""Between a folder and a manifest: the list of its files, each with a path from the folder."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from crossdock._api import Api, Record
+from crossdock._files.transfer import download_files
+from crossdock.errors import Invalid
+
+_UNSAFE = re.compile(r"^[A-Za-z]:|[\\\x00-\x1f\x7f\ud800-\udfff]")
+
+
+def checked(path: str) -> str:
+    if {"", ".", ".."} & set(path.split("/")) or _UNSAFE.search(path):
+        raise Invalid(
+            f"{path!r} cannot be a path inside a folder",
+            "A path is UTF-8 with no leading /, no .., no backslash and no control character.",
+        )
+    return path
+
+
+def files_in(folder: Path, most: int) -> dict[str, Path]:
+    """By path from the folder. Links are followed, as in a Hugging Face cache; empty folders are left out."""
+    found = {}
+    try:
+        for file in _walk(folder, ()):
+            found[checked(file.relative_to(folder).as_posix())] = file
+            if len(found) > most:
+                raise Invalid(
+                    f"{folder} holds more than {most:,} files", "Pack the small ones into an archive."
+                )
+    except OSError as error:
+        raise Invalid(f"{error.filename} cannot be read: {error.strerror}") from None
+    return dict(sorted(found.items()))
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above:
+        raise Invalid(f"{folder} links to a folder that holds it", "Remove the link.")
+    for entry in folder.iterdir():
+        if entry.is_dir():
+            yield from _walk(entry, (*above, real))
+        elif entry.is_file():
+            yield entry
+        else:
+            raise Invalid(f"{entry} is a broken link, or not a regular file", "Remove it from the folder.")
+
+
+def download_folder(api: Api, manifest: Sequence[Record], folder: Path) -> list[str]:
+    """Returns the paths. Nothing is written outside `folder`, whatever the manifest or a link there says."""
+    top = os.path.realpath(folder)
+    for file in manifest:
+        parent = (folder / checked(file["path"])).parent
+        if os.path.commonpath([top, os.path.realpath(parent)]) != top:
+            raise Invalid(
+                f"{parent} links to a place outside {folder}", "Remove the link, or use a new folder."
+            )
+    download_files(api, [(file, folder / file["path"]) for file in manifest])
+    return [file["path"] for file in manifest]
