@@ -1,0 +1,1 @@
+"""What runs on a node as one replica of an endpoint."""
