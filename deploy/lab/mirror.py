@@ -65,7 +65,15 @@ def stock(folder: Path, *requirements: str) -> None:
             return
         # Wheels appear whole or not at all, even to a mirror that is already serving.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
-            pip = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
+            pip = [
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "--quiet",
+                "--quiet",
+                "--disable-pip-version-check",
+            ]
             pip += [f"--python-version={PYTHON}", "--only-binary=:all:", f"--dest={staging}"]
             subprocess.run([*pip, *_cpu_torch(requirements, Path(staging)), "--", *wanted], check=True)
             for wheel in Path(staging).glob("*.whl"):

@@ -58,7 +58,7 @@ def streaming(folder: Path, *arguments: str) -> Iterator[tuple[IO[bytes], subpro
 
 def without_credentials(url: str) -> str:
     """An SSH user name is part of the address; over HTTP the user name is often the token."""
-    match = re.fullmatch(r"([A-Za-z][\w+.:-]*://)(?:([^/]*|[^/]*:[^@]*)@)?([^?#]*).*", url, re.DOTALL)
+    match = re.fullmatch(r"([A-Za-z][\w+.:-]*://)(?:([^/]*|[^/@:]*:(?!\d+/).*)@)?([^?#]*).*", url, re.DOTALL)
     if not match:
         return url
     scheme, user, rest = match.groups()

@@ -75,13 +75,16 @@ class _Lookup:
         self._facts = [asked, machine.platform(), python, str(cache.folder)]
 
     def obtain(self, source: Source, exact: str | None, log: Callable[[str], None]) -> Build:
-        if not (build := self._cached(exact)):
-            key = self._cache.keys / self._key(exact)
+        if not (cached := self._cached(exact)):
+            most, key = limit("CROSSDOCK_CACHE_LIMIT", CACHE_LIMIT), self._cache.keys / self._key(exact)
             with locked(key, waiting=lambda: log("Waiting for another task to build the same environment")):
-                if not (build := self._cached(exact)):
-                    return self._build(source, exact, log)
+                cached = self._cached(exact)
+                build = cached or self._build(source, exact, log)
+            if not cached:
+                self._cache.trim(most, log)
+                return build
         log(f"Using the cached environment for {source.label}")
-        return build
+        return cached
 
     def _key(self, exact: str | None, code: dict[str, str] | None = None) -> str:
         versions = None if exact is None else sorted(pins.by_name(exact).values())
@@ -101,7 +104,7 @@ class _Lookup:
         def fill(folder: Path) -> Manifest:
             return install(folder, source, exact, self._root, self._cache, log)
 
-        most, started = limit("CROSSDOCK_CACHE_LIMIT", CACHE_LIMIT), time.monotonic()
+        started = time.monotonic()
         log(f"Building an environment from {source.label}" + (", as last resolved" if exact else ""))
         with locked(self._cache.uv_lock, shared=True):
             build = self._cache.build(fill)
@@ -109,7 +112,6 @@ class _Lookup:
             self._cache.publish(self._key(versions, build.manifest.local), build)
             self._cache.publish(self._key(versions), build)
         log(f"Built the environment in {time.monotonic() - started:.1f} s")
-        self._cache.trim(most, log)
         return build
 
 

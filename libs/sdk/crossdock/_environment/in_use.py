@@ -57,11 +57,13 @@ def origin(distribution: Distribution) -> dict[str, Any]:
 
 def _imported_files() -> dict[str, set[str]]:
     files: dict[str, set[str]] = {}
+    # The SDK's own import must not make a script of the standard library wait for an environment.
+    sdks_own = {"urllib3"} - vars(sys.modules["__main__"]).keys()
     for name, module in list(sys.modules.items()):
         # Plain attribute access would make a lazy module load itself.
         with suppress(AttributeError, TypeError):
             match = _SITE.fullmatch(object.__getattribute__(module, "__dict__").get("__file__"))
-            if match and not _START_UP.match(name):
+            if match and not _START_UP.match(name) and name.partition(".")[0] not in sdks_own:
                 files.setdefault(match[1], set()).add(match[2].replace(os.sep, "/"))
     return files
 

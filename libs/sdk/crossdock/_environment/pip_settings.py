@@ -14,6 +14,13 @@ from crossdock._environment.requirements import expanded
 from crossdock.errors import Invalid
 
 _PUBLIC_INDEX = ""
+# A site's own authority is among the system's. A slim image has none, and then uv's built-in ones serve.
+_AUTHORITIES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 _LISTS = ("extra-index-url", "find-links", "trusted-host", "constraint", "no-binary", "only-binary")
 _UV_NAMES = {
@@ -68,7 +75,9 @@ class PipSettings:
                 variables.update(dict.fromkeys(names, self.values[setting]))
         if os.path.isdir(self.values.get("cert", "")):
             variables["SSL_CERT_DIR"] = variables.pop("SSL_CERT_FILE")
-        if not {"SSL_CERT_FILE", "UV_NATIVE_TLS"} & variables.keys():
+        if not {"SSL_CERT_FILE", "UV_NATIVE_TLS"} & variables.keys() and any(
+            map(os.path.exists, _AUTHORITIES)
+        ):
             variables.setdefault("UV_SYSTEM_CERTS", "1")
         if seconds := re.match(r"[1-9]\d*", self.values.get("timeout", "")):
             variables.setdefault("UV_HTTP_TIMEOUT", seconds[0])

@@ -87,10 +87,13 @@ def expanded(text: str) -> str:
     return _VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), text)
 
 
+def without_logins(text: str) -> str:
+    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+
+
 def redacted(text: str) -> str:
     """Without the user, password and query of any URL."""
-    text = re.sub(r"(?<=https://)[^/\s]*@|(?<=http://)[^/\s]*@", "", text)
-    return re.sub(r"(https?://[^\s?]*)\?[^\s#`)]*", r"\1", text)
+    return re.sub(r"(https?://[^\s?]*)\?[^\s#`)]*", r"\1", without_logins(text))
 
 
 def _option(line: str) -> tuple[str | None, str]:

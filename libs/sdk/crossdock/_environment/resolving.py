@@ -40,6 +40,11 @@ class Request:
         """A frozen list names the libraries of its own torch. Any that is still needed comes as a dependency."""
         return replace(self, lines=tuple(line for line in self.lines if not _CUDA_LIBRARY.match(line)))
 
+    def on_cpu(self) -> Request:
+        """Also without the digests that a lock holds for another build of torch."""
+        lines, constraints = (tuple(map(_without_digests, x)) for x in (self.lines, self.constraints))
+        return replace(self, lines=lines, constraints=constraints).without_cuda()
+
 
 @dataclass(frozen=True)
 class Resolver:
@@ -97,8 +102,13 @@ class Resolver:
                 return request, self.plan(request)
             request = replace(request, links=self._makers_pages(list(_TORCH_FAMILY)))
         plan = self.plan(request)
-        chosen = re.fullmatch(r"==(\d+(?:\.\d+)*)", plan.get("torch", ""))
-        if not chosen or machine.has_gpu() or sys.platform != "linux" or os.environ.get("UV_TORCH_BACKEND"):
+        chosen = re.fullmatch(r"==(\d+(?:\.\d+)*)(\+cpu)?", plan.get("torch", ""))
+        if not chosen or sys.platform != "linux" or os.environ.get("UV_TORCH_BACKEND"):
+            return request, plan
+        if chosen[2]:
+            for_gpu = self._on_gpu(request, chosen[1]) if machine.has_gpu() else None
+            return for_gpu or (request.on_cpu(), plan)
+        if machine.has_gpu():
             return request, plan
         newest = tuple(map(int, chosen[1].split(".")))
         found = self._on_cpu(request, newest, self.uv.settings.pages("torch"))
@@ -112,14 +122,19 @@ class Resolver:
             )
         return found or (request, plan)
 
+    def _on_gpu(self, request: Request, release: str) -> tuple[Request, Plan] | None:
+        """Where a site has both builds of a release, the CPU one sorts higher and would leave the GPU idle."""
+        candidate = replace(request, constraints=(*request.constraints, f"torch=={release},!={release}+cpu"))
+        with suppress(Unsatisfiable):
+            return candidate, self.plan(candidate)
+        return None
+
     def _on_cpu(
         self, request: Request, newest: tuple[int, ...], pages: list[str]
     ) -> tuple[Request, Plan] | None:
         wheels = indexes.wheels("torch", pages, self.uv.settings, self.uv.log, timeout=10)
         versions = dict.fromkeys(w.version for w in wheels if w.build == "cpu" and w.release <= newest)
-        # The digests in a lock are those of another build.
-        plain = replace(request.without_cuda(), constraints=tuple(map(_without_digests, request.constraints)))
-        plain = replace(plain, lines=tuple(map(_without_digests, plain.lines)))
+        plain = request.on_cpu()
         for version in list(versions)[:_CPU_RELEASES_TRIED]:
             candidate = replace(plain, constraints=(*plain.constraints, f"torch=={version}"))
             with suppress(Unsatisfiable):
@@ -147,7 +162,8 @@ def torch_cpu_index() -> str:
 
 
 def _without_digests(line: str) -> str:
-    return re.sub(r"\s+--hash[=\s]\S+", "", line) if name_of(line) in _TORCH_FAMILY else line
+    other_build = name_of(line) in _TORCH_FAMILY and "+cpu" not in line
+    return re.sub(r"\s+--hash[=\s]\S+", "", line) if other_build else line
 
 
 @contextmanager

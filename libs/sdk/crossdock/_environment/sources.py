@@ -10,7 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from crossdock._environment import pins
-from crossdock._environment.requirements import Requirements, expanded, name_of, parse, read_text, redacted
+from crossdock._environment.requirements import (
+    Requirements,
+    expanded,
+    name_of,
+    parse,
+    read_text,
+    without_logins,
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Source:
             files.append(self.folder / "pyproject.toml")
         has_paths = self.project or any(name_of(line) is None or "file:" in line for line in wanted.lines)
         facts = [
-            [[redacted(expanded(line)) for line in lines] for lines in texts],
+            [[without_logins(expanded(line)) for line in lines] for lines in texts],
             [hashlib.sha256(path.read_bytes()).hexdigest() for path in files],
             self.folder.relative_to(root).as_posix() if has_paths else None,
             self.observed,
