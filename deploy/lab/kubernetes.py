@@ -51,7 +51,6 @@ class KubernetesLab:
         command = [
             f"{self.programs}/kubectl",
             f"--kubeconfig={self.kubeconfig}",
-            f"--namespace={self.namespace}",
         ]
         done = subprocess.run(
             [*command, "--cache-dir", _FOLDER / "node-state/cache", *args],
@@ -67,6 +66,10 @@ class KubernetesLab:
         self.kubectl(
             "apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
         )
+
+    def on_node(self, *command: str) -> None:
+        """Run one of the lab's programs, such as etcdctl or ctr, in the node's namespaces."""
+        _script("exec", *command, path=(self.programs, *_container_runtime()))
 
     def cluster(self, **overrides: Any) -> dict[str, Any]:
         """The lab's entry under `clusters` in the set-up file. Add `gateway_url` on `host_address`."""
@@ -165,6 +168,7 @@ def _container_runtime() -> tuple[Path, Path]:
 def _furnish(lab: KubernetesLab) -> None:
     lab.cache.mkdir(exist_ok=True)
     lab.cache.chmod(0o1777)
+    lab.kubectl("config", "set-context", "--current", "--namespace", lab.namespace)
     levels = {lab.namespace: "privileged", lab.restricted_namespace: "restricted"}
     for name, level in levels.items():
         labels = {"pod-security.kubernetes.io/enforce": level}

@@ -120,7 +120,8 @@ def _depth(value: Any) -> int:
 
 def _part(parent: dict[str, Any], path: str, shape: type) -> Any:
     value = parent.get(path.rpartition(".")[2], shape())
-    if not isinstance(value, shape) or (shape is list and not all(isinstance(item, dict) for item in value)):
+    items = value if isinstance(value, list) else ()
+    if not isinstance(value, shape) or not all(isinstance(item, dict) for item in items):
         raise ValueError(f"`{path}` must be a {'list of mappings' if shape is list else 'mapping'}")
     return value
 
@@ -155,7 +156,10 @@ def _check_template(template: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("remove `restartPolicy`: an attempt's code runs once")
     for key in ("volumes", "initContainers"):
         _part(spec, f"spec.{key}", list)
-    for container in _part(spec, "spec.containers", list):
+    containers = _part(spec, "spec.containers", list)
+    if len({str(container.get("name", CONTAINER)) for container in containers}) < len(containers):
+        raise ValueError(f'list each container once; one with no name is "{CONTAINER}"')
+    for container in containers:
         _check_container(container)
     return template
 

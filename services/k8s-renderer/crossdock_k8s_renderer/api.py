@@ -21,7 +21,7 @@ _CONCURRENCY = 16
 _PAGE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
-Query = dict[str, str | int]
+Query = Mapping[str, str | int]
 
 
 class ClusterError(Exception):
@@ -110,7 +110,7 @@ class Api:
                 response = await client.rest_client.request(
                     method,
                     f"{host}{path}",
-                    query,
+                    dict(query or {}),
                     sent,
                     body,
                     _preload_content=False,

@@ -166,6 +166,8 @@ class KubernetesBackend:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        for mirror in self._mirrors:
+            mirror.close()
         await self._api.close()
 
 

@@ -58,6 +58,11 @@ class Mirror(Generic[T]):
     def unexpect(self, item: T) -> None:
         self._expected.pop(item.metadata.uid, None)
 
+    def close(self) -> None:
+        """After `run` is cancelled: readers get an error rather than wait for ever."""
+        self._error = ClusterError("the connection to Kubernetes was closed")
+        self._settled.set()
+
     async def run(self) -> None:
         failed = 0
         while True:

@@ -1,0 +1,129 @@
+"""States that the one-node lab cannot be made to show, or not at will. Model-written after the API reference."""
+
+import pytest
+
+from crossdock_k8s_renderer import failures, status
+from crossdock_k8s_renderer.objects import BatchJob, Event, Pod
+from crossdock_launching.backend import Site
+
+SITE = Site("0123abcd", "k8s", lambda: None)
+ATTEMPT = "a" * 32
+NAME = SITE.job_name(ATTEMPT)
+SCHEDULED = {"type": "PodScheduled", "status": "True"}
+
+
+def metadata(name, uid):
+    return {"name": name, "namespace": "ml", "uid": uid, "labels": {"crossdock/attempt": ATTEMPT}}
+
+
+def job(name=NAME, **fields):
+    return BatchJob.model_validate({"metadata": metadata(name, "job"), "status": fields})
+
+
+def pod(phase="Pending", state=None, name=f"{NAME}-x7k2p", **fields):
+    containers = [{"name": "task", "state": state or {"waiting": {"reason": "ContainerCreating"}}}]
+    fields = {"phase": phase, "conditions": [SCHEDULED], "containerStatuses": containers} | fields
+    return Pod.model_validate({"metadata": metadata(name, "pod"), "status": fields})
+
+
+def event(reason, message, about="pod"):
+    fields = {"reason": reason, "message": message, "involvedObject": {"uid": about}}
+    return Event.model_validate({"metadata": metadata("event", reason)} | fields)
+
+
+def read(batch_job, pods=(), events=()):
+    (found,) = status.read(SITE, [batch_job], pods, events)
+    return found
+
+
+def test_what_only_carries_our_labels_is_not_ours():
+    assert status.read(SITE, [job(name="copy")], [pod(name="debug-copy")], []) == []
+
+
+@pytest.mark.parametrize("phase", ["Running", "Unknown", "SomethingNew"])
+def test_a_failed_job_is_not_ended_until_its_pod_has_stopped(phase):
+    failed = job(failed=1, conditions=[{"type": "Failed", "status": "True"}])
+    assert read(failed, [pod(phase)]).state == "running"
+    assert read(failed).state == "ended"
+
+
+def test_a_pod_that_pulls_its_image_says_so():
+    found = read(job(), [pod()], [event("Pulling", 'Pulling image "pytorch/pytorch"')])
+    assert (found.state, found.reason, found.doomed) == ("waiting", 'Pulling image "pytorch/pytorch"', None)
+
+
+@pytest.mark.parametrize(
+    ("answer", "final"),
+    [
+        ("manifest unknown", True),
+        ("pull access denied, repository does not exist or may require authorization", True),
+        ("failed to fetch anonymous token: unexpected status: 401 Unauthorized", True),
+        ("no match for platform in manifest", True),
+        ("429 Too Many Requests - Server message: toomanyrequests", False),
+        ("503 Service Unavailable", False),
+        ("dial tcp: lookup registry.example.org: no such host", False),
+        ("net/http: TLS handshake timeout", False),
+    ],
+)
+def test_only_the_registrys_final_answer_dooms_a_pull(answer, final):
+    backing_off = pod(
+        state={"waiting": {"reason": "ImagePullBackOff", "message": 'Back-off pulling image "a"'}}
+    )
+    found = read(job(), [backing_off], [event("Failed", f'Failed to pull image "a": {answer}')])
+    assert found.state == "waiting"
+    assert (found.doomed and found.doomed.cause) == ("image" if final else None)
+
+
+@pytest.mark.parametrize(
+    ("message", "final"),
+    [
+        ('admission webhook "policy.example.org" denied the request: no latest tags', True),
+        ('pods "x-" is forbidden: failed quota: ml: must specify limits.cpu for: task', True),
+        ('pods "x-" is forbidden: serviceaccount "default" not found', False),
+        ('Internal error occurred: failed calling webhook "policy.example.org": timeout', False),
+    ],
+)
+def test_only_a_lasting_refusal_of_the_pod_dooms_the_job(message, final):
+    found = read(job(), [], [event("FailedCreate", f"Error creating: {message}", about="job")])
+    assert found.reason.endswith(message[-20:])
+    assert bool(found.doomed) == final
+
+
+def test_an_event_about_an_earlier_job_of_the_same_name_is_ignored():
+    assert read(job(), [], [event("FailedCreate", 'pods "x" is forbidden', about="earlier")]).doomed is None
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        ("PreemptionByScheduler", "preempted"),
+        ("TerminationByKubelet", "preempted"),
+        ("DeletionByTaintManager", "node_lost"),
+        ("DeletionByPodGC", "node_lost"),
+    ],
+)
+def test_a_disruption_is_the_cause_rather_than_the_exit_code(reason, cause):
+    disrupted = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": reason,
+        "message": "the cluster's words",
+    }
+    failure = failures.explain(
+        job(), pod("Failed", {"terminated": {"exitCode": 143}}, conditions=[disrupted]), "a\nb"
+    )
+    assert (failure.cause, failure.last_lines) == (cause, ["a", "b"])
+    assert "the cluster's words" in failure.message
+
+
+def test_a_pod_that_succeeded_though_a_child_was_killed_ran_out_of_memory():
+    killed = pod("Succeeded", {"terminated": {"exitCode": 0, "reason": "OOMKilled"}})
+    assert failures.explain(job(), killed).cause == "out_of_memory"
+
+
+def test_a_pod_that_its_node_turned_away_is_rejected_in_words_that_fit_the_record():
+    failure = failures.explain(
+        job(), pod("Failed", reason="UnexpectedAdmissionError", message="no healthy devices " * 999)
+    )
+    assert failure.cause == "rejected"
+    assert "no healthy devices" in failure.message
