@@ -17,7 +17,10 @@ from crossdock._tracking.reading import console_lines
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id, or the start of it.")]
 
 _ESCAPE = re.compile(
-    r"(?P<colour>\x1b\[[0-9;:]*m)|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+    r"(?P<colour>\x1b\[[0-9;:]*m)"
+    r"|\x1b\[[0-?]*[ -/]*[@-~]"  # Cursor movements and the like.
+    r"|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)"  # Window titles, links and the clipboard.
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 )
 _CLEAR_LINE, _PLAIN = "\r\x1b[K", "\x1b[0m"
 

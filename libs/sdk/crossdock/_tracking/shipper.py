@@ -117,6 +117,8 @@ class Shipper:
             )
         except errors.CrossdockError as error:
             return error
+        except OSError as error:
+            return errors.Unavailable(f"the batch could not be sent ({error})")
         return None
 
     def _set_aside(self, batch: Batch, problem: errors.CrossdockError) -> Batch:

@@ -11,6 +11,7 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from crossdock._tracking.records import MAX_POINTS, Lines, Scalars, SingleValue, encode
@@ -24,7 +25,7 @@ SEGMENT_BYTES = 1024 * 1024
 MAX_UNWRITTEN = 16 * 1024 * 1024
 _WRITE_PERIOD = 0.1
 
-_spools: weakref.WeakSet[Spool] = weakref.WeakSet()
+_spools: weakref.WeakValueDictionary[int, Spool] = weakref.WeakValueDictionary()
 _bells: dict[str, threading.Event] = {}
 
 
@@ -37,8 +38,13 @@ def bell(folder: Path) -> threading.Event:
     return _bells.setdefault(os.path.realpath(folder), threading.Event())
 
 
+def _all_spools() -> list[Spool]:
+    """Safe while another thread makes one."""
+    return [spool for reference in _spools.valuerefs() if (spool := reference())]
+
+
 def spools_of(folder: Path) -> list[Spool]:
-    return [spool for spool in list(_spools) if spool.folder == Path(os.path.realpath(folder))]
+    return [spool for spool in _all_spools() if spool.folder == Path(os.path.realpath(folder))]
 
 
 class Spool:
@@ -50,7 +56,7 @@ class Spool:
         """The one that writes here, if it is in this process."""
         self._segment: int | None = None
         self._begin(child=_is_multiprocessing_child())
-        _spools.add(self)
+        _spools[id(self)] = self
 
     def add_scalar(self, key: tuple[str, str], step: int, value: float) -> None:
         """`key` is a title and a series. The caller has checked all three."""
@@ -58,17 +64,16 @@ class Spool:
         if points is None:
             points = self._points.setdefault(key, [])
         points.extend((step, value, time.time_ns() // 1_000_000))  # One atomic call, so threads need no lock.
-        if self._child:
+        if self._eager:
             self.flush()
-        elif not self._timer_set:
-            self._set_timer()
+        elif not self._flush_asked:
+            self._flush_soon()
 
     def add(self, *records: SingleValue | Lines) -> None:
         with self._lock:
             for record in records:
                 self._keep(encode(record))
-            self._write()
-        self._bell.set()
+            self._write(ring=True)
 
     def flush(self) -> None:
         """Hand everything to the operating system, where it outlives this process."""
@@ -96,7 +101,7 @@ class Spool:
         """After a fork too, where what waits in memory is the parent's to write."""
         self._close_segment()
         # A child often ends with `os._exit` or is terminated, with no chance to flush: it keeps nothing back.
-        self._child = child
+        self._eager = child
         self._writer = f"{time.time_ns():016x}-{os.urandom(4).hex()}"
         self._number = 0
         self._size = 0
@@ -106,24 +111,14 @@ class Spool:
         self._dropped = 0
         self._lock = threading.RLock()  # A signal handler may report while its thread holds this.
         self._writing = False
-        self._timer_set = False
+        self._flush_asked = False
         self._bell = bell(self.folder)
 
-    def _set_timer(self) -> None:
-        self._timer_set = True
-        timer = threading.Timer(_WRITE_PERIOD, self._on_timer)
-        timer.name, timer.daemon = "crossdock-spool", True
-        try:
-            timer.start()
-        except (
-            RuntimeError
-        ):  # No thread is to be had: the interpreter is ending, or the process has too many.
-            self._child = True
+    def _flush_soon(self) -> None:
+        self._flush_asked = True
+        if not _flusher.ask(self):
+            self._eager = True
             self.flush()
-
-    def _on_timer(self) -> None:
-        self._timer_set = False
-        self.flush()
 
     def _keep(self, record: bytes) -> None:
         if self._unwritten_bytes + len(record) > MAX_UNWRITTEN:
@@ -141,7 +136,7 @@ class Spool:
         self._unwritten_bytes -= len(self._unwritten[0])
         return self._unwritten.popleft()
 
-    def _write(self) -> None:
+    def _write(self, ring: bool = False) -> None:
         if self._writing:
             return
         try:
@@ -149,9 +144,11 @@ class Spool:
             while self._unwritten:
                 self._write_first()
         except OSError:
-            if not (self._timer_set or self._child):
-                self._set_timer()
+            if not (self._flush_asked or self._eager):
+                self._flush_soon()
         finally:
+            if ring:
+                self._bell.set()
             self._writing = False
 
     def _write_first(self) -> None:
@@ -179,22 +176,59 @@ class Spool:
         self._close_segment()
 
 
+class _Flusher:
+    """The one thread that flushes a process's spools. It starts when first needed, and sleeps while idle."""
+
+    def __init__(self) -> None:
+        self._asked: SimpleQueue[Spool] = SimpleQueue()
+        self._started = False
+
+    def ask(self, spool: Spool) -> bool:
+        """False if no thread is to be had: the interpreter is ending, or the process has too many."""
+        if not self._started:
+            try:
+                threading.Thread(target=self._run, name="crossdock-spool", daemon=True).start()
+            except RuntimeError:
+                return False
+            self._started = True
+        self._asked.put(spool)
+        return True
+
+    def _run(self) -> None:
+        while True:
+            self._flush_after_a_while({self._asked.get()})
+
+    def _flush_after_a_while(self, spools: set[Spool]) -> None:
+        time.sleep(_WRITE_PERIOD)
+        with suppress(Empty):
+            while True:
+                spools.add(self._asked.get_nowait())
+        for spool in spools:
+            spool._flush_asked = False
+            spool.flush()
+
+
+_flusher = _Flusher()
+
+
 def _is_multiprocessing_child() -> bool:
     process = sys.modules.get("multiprocessing.process")
     return process is not None and process.parent_process() is not None
 
 
 def _after_fork() -> None:
+    global _flusher
+    _flusher = _Flusher()
     _bells.clear()
-    for spool in list(_spools):
+    for spool in _all_spools():
         spool._begin(child=True)
         if spool.console:
             spool.console.after_fork()
 
 
 def _at_exit() -> None:
-    for spool in list(_spools):
-        spool._child = True  # Exit handlers that run after this one may still report.
+    for spool in _all_spools():
+        spool._eager = True  # Exit handlers that run after this one may still report.
         spool.flush()
 
 
