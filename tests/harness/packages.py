@@ -78,7 +78,7 @@ def package_index(tmp_path_factory):
 def build_tools():
     """A folder with the real wheels of uv and setuptools."""
     folder = LAB_DIR / "wheels" / "build-tools"
-    mirror.stock(folder, "setuptools")
+    mirror.stock(folder, "setuptools<80")  # One that a node's Python 3.9 can run.
     return folder
 
 
