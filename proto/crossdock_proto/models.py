@@ -103,7 +103,7 @@ class NewModel(ModelDetails):
         return self
 
 
-class ModelSummary(Contract):
+class ModelState(Contract):
     """A model without its files and details, as lists and events carry it."""
 
     id: Id
@@ -139,7 +139,7 @@ class ModelSummary(Contract):
     updated_at: datetime
 
 
-class Model(ModelDetails, ModelSummary):
+class Model(ModelDetails, ModelState):
     files: list[ModelFile]
     """In order of path."""
 
@@ -160,9 +160,9 @@ class ModelEdit(Contract):
 
 
 class Lineage(Contract):
-    models: list[ModelSummary]
+    models: list[ModelState]
     """The model, its parent, and so on, up to 100. Each names the task that made it."""
 
 
-MODEL_REGISTERED = MessageType("model.registered", ModelSummary, "A model was stored whole.")
-MODEL_UPDATED = MessageType("model.updated", ModelSummary, "A model's tags or details changed.")
+MODEL_REGISTERED = MessageType("model.registered", ModelState, "A model was stored whole.")
+MODEL_UPDATED = MessageType("model.updated", ModelState, "A model's tags or details changed.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Union
 from crossdock._api import Api, Record, default_api, new_id
 from crossdock._files import cache, folders
 from crossdock._files.transfer import check_output_uri, upload_files
+from crossdock._matching import is_plain, name_matches, tags_match
 from crossdock.errors import Conflict, CrossdockError, Invalid, NotFound
 
 if TYPE_CHECKING:
@@ -152,14 +152,14 @@ class Model:
 
         A model matches if it has any of `tags`, or all those after `__$all`, and none that is marked `-`.
         """
-        api, plain = _caller()[0], not re.search(r"[\\^$.|?*+(){}\[\]]", model_name or "")
+        api, plain = _caller()[0], is_plain(model_name or "")
         query = {"project": project_name, "search": model_name if plain else None, "limit": 500}
         records = api.pages("/models", {**query, "published": "true" if only_published else None})
         models = (
             InputModel._of(api, record)
             for record in records
-            if (plain or _name_matches(record["name"], model_name or ""))
-            and _tags_match(record["tags"], _tag_list(tags))
+            if (plain or name_matches(record["name"], model_name or ""))
+            and tags_match(record["tags"], _tag_list(tags))
             and (include_archived or "archived" not in record["system_tags"])
         )
         wanted = (metadata or {}).items()
@@ -195,7 +195,7 @@ class InputModel(Model):
             return
         query = {"name": name, "project": project, "published": "true" if only_published else None}
         for record in api.pages("/models", query):
-            if _tags_match(record["tags"], _tag_list(tags)):
+            if tags_match(record["tags"], _tag_list(tags)):
                 super().__init__(api, record)
                 return
         asked = {"name": name, "project": project, "tags": tags}
@@ -396,28 +396,6 @@ def _caller(task: Task | None = None) -> tuple[Api, str | None, Task | None]:
 
 def _tag_list(tags: Sequence[str] | None) -> list[str]:
     return [tags] if isinstance(tags, str) else list(tags or ())
-
-
-def _name_matches(name: str, pattern: str) -> bool:
-    with suppress(re.error):
-        if re.search(pattern, name, re.IGNORECASE):
-            return True
-    return pattern.casefold() in name.casefold()
-
-
-def _tags_match(held: Sequence[str], wanted: Sequence[str]) -> bool:
-    any_of: list[bool] = []
-    all_of: list[bool] = []
-    group, negate = any_of, False
-    for tag in wanted:
-        if tag in ("__$all", "__$and", "__$any", "__$or"):
-            group = all_of if tag in ("__$all", "__$and") else any_of
-        elif tag.startswith("-"):
-            all_of.append(tag[1:] not in held)
-        elif tag != "__$not":
-            group.append((tag in held) != negate)
-        negate = tag == "__$not"
-    return all(all_of) and (any(any_of) or not any_of)
 
 
 def _directly_in(root: Path, name: str) -> bool:

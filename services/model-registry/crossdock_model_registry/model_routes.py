@@ -20,7 +20,7 @@ from crossdock_proto.models import (
     Lineage,
     Model,
     ModelEdit,
-    ModelSummary,
+    ModelState,
     NewModel,
 )
 from crossdock_proto.routes import API
@@ -62,7 +62,7 @@ async def register_model(
 
 
 @router.get("")
-async def list_models(wanted: Annotated[ModelFilter, Query()], caller: Viewer, db: Db) -> Page[ModelSummary]:
+async def list_models(wanted: Annotated[ModelFilter, Query()], caller: Viewer, db: Db) -> Page[ModelState]:
     """The team's models, newest first."""
     return await model_rows.page(db, caller.team, wanted)
 
@@ -107,6 +107,6 @@ async def _model(db: Queries, model_id: str) -> Model:
     raise NotFound(f"there is no model {model_id}")
 
 
-def _announce(tx: Transaction, event: MessageType[ModelSummary], model: Model) -> None:
+def _announce(tx: Transaction, event: MessageType[ModelState], model: Model) -> None:
     summary = model_rows.summary_of(model)
     tx.emit(event, summary, subject=model.id, team=model.team, traceparent=model.traceparent)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from crossdock_chassis import paging
 from crossdock_chassis.database import Queries
 from crossdock_proto.base import Name, Page, Tags
-from crossdock_proto.models import Model, ModelDetails, ModelSummary
+from crossdock_proto.models import Model, ModelDetails, ModelState
 
 IdPrefix = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{1,32}$")]
 
@@ -42,8 +42,8 @@ _CONDITIONS = {
 }
 
 
-def summary_of(model: Model) -> ModelSummary:
-    return ModelSummary.model_validate({name: getattr(model, name) for name in ModelSummary.model_fields})
+def summary_of(model: Model) -> ModelState:
+    return ModelState.model_validate({name: getattr(model, name) for name in ModelState.model_fields})
 
 
 def _details_of(model: Model) -> ModelDetails:
@@ -95,17 +95,17 @@ async def save(db: Queries, model: Model) -> None:
     await db.execute(query, model.id, summary_of(model), _details_of(model))
 
 
-async def page(db: Queries, team: str, wanted: ModelFilter) -> Page[ModelSummary]:
+async def page(db: Queries, team: str, wanted: ModelFilter) -> Page[ModelState]:
     given = {name: value for name in _CONDITIONS if (value := getattr(wanted, name)) not in (None, [])}
     conditions = "".join(f" AND {_CONDITIONS[name].format(f'${n}')}" for n, name in enumerate(given, 3))
     query = (
         f"SELECT position, summary FROM models WHERE team = $1{conditions} ORDER BY position DESC LIMIT $2"
     )
     rows = await db.fetch(query, team, wanted.limit + 1, *given.values())
-    return paging.page(rows, wanted.limit, lambda row: ModelSummary.read(row["summary"]))
+    return paging.page(rows, wanted.limit, lambda row: ModelState.read(row["summary"]))
 
 
-async def lineage(db: Queries, model_id: str) -> list[ModelSummary]:
+async def lineage(db: Queries, model_id: str) -> list[ModelState]:
     rows = await db.fetch(
         """WITH RECURSIVE line AS (
                SELECT summary, parent, 1 AS depth FROM models WHERE id = $1
@@ -116,4 +116,4 @@ async def lineage(db: Queries, model_id: str) -> list[ModelSummary]:
         model_id,
         _LINEAGE_DEPTH,
     )
-    return [ModelSummary.read(row["summary"]) for row in rows]
+    return [ModelState.read(row["summary"]) for row in rows]
