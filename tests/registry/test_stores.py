@@ -52,6 +52,13 @@ async def test_a_range_is_read_alone(store):
     assert await read(store, "key", range(7, 2**21 + 9)) == CONTENT[7 : 2**21 + 9]
 
 
+@pytest.mark.parametrize("wanted", [range(5), range(3, 5)])
+async def test_a_range_past_the_end_is_not_found(store, wanted):
+    await store.put("key", b"cut")
+    with pytest.raises(NotFound):
+        await anext(store.read("key", wanted))
+
+
 async def test_a_deleted_key_is_not_found_and_deleting_again_is_harmless(store):
     await store.put("key", b"x")
     await store.delete("key")

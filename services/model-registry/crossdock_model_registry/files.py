@@ -74,7 +74,7 @@ class Files:
     async def open(self, copies: Sequence[Copy], wanted: range) -> tuple[bytes, AsyncGenerator[bytes]]:
         """The first chunk and the rest, from the first copy that answers: a refusal comes before any byte."""
         refusal: Refusal = NotFound(
-            f"the file {copies[0].digest} has been removed from the store {copies[0].place}",
+            f"the file {copies[0].digest} has been cut short or removed from the store {copies[0].place}",
             "Upload it again, or ask the operator to restore it.",
         )
         for copy in copies:

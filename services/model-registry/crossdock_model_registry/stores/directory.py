@@ -1,9 +1,9 @@
 """Which store a team's `output_uri` means, and whether it works."""
 
-from contextlib import suppress
+import asyncio
 from pathlib import Path
 
-from crossdock_chassis.problems import Invalid, NotFound, Refusal, Unavailable
+from crossdock_chassis.problems import Invalid, NotFound, Unavailable
 from crossdock_model_registry import places
 from crossdock_model_registry.settings import RegistrySettings
 from crossdock_model_registry.stores.folder import FolderStore
@@ -11,6 +11,8 @@ from crossdock_model_registry.stores.interface import Store
 from crossdock_proto.base import new_id
 
 _DEFAULT = "leave output_uri out for the default store"
+_ASK = "Ask the operator to check the store."
+_CHECK_SECONDS = 15
 
 
 class Stores:
@@ -66,18 +68,28 @@ class Stores:
         )
 
     async def check(self, team: str, output_uri: str | None) -> None:
-        """Write and read back, as an upload will."""
         place = self.place_for(team, output_uri)
-        store, key, probe = self.at(place), places.check_key(team, new_id()), new_id().encode()
         try:
-            await store.put(key, probe)
-            back = b"".join([chunk async for chunk in store.read(key, range(len(probe)))])
+            async with asyncio.timeout(_CHECK_SECONDS):
+                works = await _keeps_bytes(self.at(place), places.check_key(team, new_id()))
         except NotFound:
-            back = b""
-        finally:
-            with suppress(Refusal):  # A store that never deletes still serves.
-                await store.delete(key)
-        if back != probe:
-            raise Invalid(
-                f"{place} does not give back what is written to it", "Ask the operator to check the store."
-            )
+            works = False
+        except TimeoutError:
+            raise Unavailable(f"{place} took over {_CHECK_SECONDS} seconds to answer", _ASK) from None
+        if not works:
+            raise Invalid(f"{place} does not give back what is written to it", _ASK)
+
+
+async def _keeps_bytes(store: Store, key: str) -> bool:
+    """Makes each kind of request that an upload will, since S3 grants them one by one."""
+    probe = new_id().encode()
+    await store.put(key, probe)
+    try:
+        back = b"".join([chunk async for chunk in store.read(key, range(len(probe)))])
+    finally:
+        await store.delete(key)
+    handle = await store.begin(key)
+    try:
+        return (back, await store.parts(key, handle), await store.size(key)) == (probe, {}, None)
+    finally:
+        await store.discard(key, handle)

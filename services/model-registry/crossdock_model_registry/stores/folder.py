@@ -42,6 +42,8 @@ class FolderStore:
     async def read(self, key: str, wanted: range) -> AsyncGenerator[bytes]:
         descriptor = await self._do(os.open, self._root / key, os.O_RDONLY)
         try:
+            if (await self._do(os.fstat, descriptor)).st_size < wanted.stop:
+                raise NotFound("the registry's folder holds only the start of those bytes")
             for offset in wanted[::CHUNK]:
                 yield await self._do(os.pread, descriptor, min(CHUNK, wanted.stop - offset), offset)
         finally:

@@ -20,7 +20,8 @@ class Store(Protocol):
     async def size(self, key: str) -> int | None:
         """None if there is no such key."""
 
-    def read(self, key: str, wanted: range) -> AsyncGenerator[bytes]: ...
+    def read(self, key: str, wanted: range) -> AsyncGenerator[bytes]:
+        """Raises `NotFound` before the first chunk unless the key holds the whole range."""
 
     async def delete(self, key: str) -> None:
         """Harmless if there is no such key."""

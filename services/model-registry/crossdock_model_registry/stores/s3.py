@@ -82,6 +82,8 @@ class S3Store:
     async def read(self, key: str, wanted: range) -> AsyncGenerator[bytes]:
         headers = {"Range": f"bytes={wanted.start}-{wanted.stop - 1}"} if wanted else {}
         async with self._request("GET", key, headers=headers) as response:
+            if response.content_length not in (None, len(wanted)):
+                raise NotFound(f"{self._place} holds only the start of those bytes")
             async for chunk in response.content.iter_chunked(CHUNK):
                 yield chunk
 
@@ -192,7 +194,7 @@ class S3Store:
         message = f"{self._place} refused the registry: {code}"
         if detail := error.findtext("{*}Message"):
             message += f" ({detail[:300]})"
-        if code == "NoSuchUpload" or (status == 404 and code != "NoSuchBucket"):
+        if code == "NoSuchUpload" or (status in (404, 416) and code != "NoSuchBucket"):
             return NotFound(message)
         if status >= 500 or status in (408, 429) or code in _TRANSIENT:
             return Unavailable(message, "Try again shortly.")
