@@ -75,7 +75,7 @@ class Container(Contract):
 
 
 class Parameter(Contract):
-    value: Text | None
+    value: Text | None = None
     """As text: a string as it is, anything else as JSON. Null is Python's None."""
     type: Line = ""
     """`str`, `int`, `float`, `bool`, `dict`, `list` or `list[T]` with T among the first four.

@@ -12,6 +12,9 @@ from crossdock_proto.resources import Duration
 TOKEN_PREFIX = "cdk_"
 """Starts every token that the gateway issues. Any other bearer token is a signed identity."""
 
+DEFAULT_TEAM = "default"
+"""The first operator's team."""
+
 UserName = Annotated[str, StringConstraints(pattern=r"^\w[\w.@+-]{0,127}$")]
 
 
@@ -50,6 +53,8 @@ class NewToken(Contract):
     role: Role | None = None
     """Default: the member's present role, or `member`."""
     cluster: Slug | None = None
+    operator: bool = False
+    """Only an operator may ask for it."""
     label: Line = ""
     expires_in: Duration | None = None
 
@@ -59,6 +64,7 @@ class Token(Contract):
     team: str | None
     user: str | None
     cluster: str | None
+    operator: bool
     label: str
     created_at: datetime
     expires_at: datetime | None
@@ -100,6 +106,10 @@ class Secret(Contract):
     name: VariableName
     updated_by: str
     updated_at: datetime
+
+
+class SecretValues(Contract):
+    values: dict[str, str]
 
 
 class Info(Contract):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from crossdock_proto.attempts import JobState
+from crossdock_proto.attempts import JobState, Outcome
 from crossdock_proto.base import Contract, Id
 from crossdock_proto.resources import Resources
 from crossdock_proto.setup import Cluster, Target
@@ -29,6 +29,7 @@ class Assignment(Contract):
     image: str | None
     """The task's own, which replaces the target's."""
     claimed: bool
+    outcome: Outcome | None = None
     job: str | None
     job_state: JobState | None
     job_reason: str | None

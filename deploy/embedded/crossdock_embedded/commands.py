@@ -1,0 +1,130 @@
+"""The commands that need the server's extras. This module itself loads with the base install, on Python 3.9."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Optional
+
+import typer
+
+from crossdock._cli.output import note
+from crossdock.errors import CrossdockError, Invalid
+
+if TYPE_CHECKING:
+    from crossdock_embedded.home import Home, State
+
+app = typer.Typer()
+
+_PANEL = "Run Crossdock itself"
+HomeOption = Annotated[
+    Optional[Path],
+    typer.Option("--home", metavar="DIR", help="Its data, keys and logs. Default: ~/.crossdock"),
+]
+
+
+@contextmanager
+def _needing(extra: str) -> Iterator[None]:
+    if sys.hexversion < 0x030B0000:
+        raise CrossdockError(
+            "the server needs Python 3.11 or later; the SDK and the other commands run on 3.9"
+        )
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CrossdockError(
+            f"this command needs {error.name}, which is not installed",
+            f"Install Crossdock again from the same wheel, folder or git URL, with the extra [{extra}].",
+        ) from None
+
+
+def _home(path: Optional[Path]) -> Home:
+    from crossdock_embedded.home import Home, default_home
+
+    return default_home() if path is None else Home(path.expanduser().resolve())
+
+
+@app.command(rich_help_panel=_PANEL)
+def up(
+    home: HomeOption = None,
+    port: Annotated[
+        Optional[int], typer.Option(min=1, max=65535, help="The gateway's port. It is remembered.")
+    ] = None,
+    host: Annotated[
+        Optional[str],
+        typer.Option(
+            help="The address that the gateway and the router listen on. It is remembered. Default: 127.0.0.1"
+        ),
+    ] = None,
+    config: Annotated[Optional[Path], typer.Option(metavar="FILE", help="A set-up file to apply.")] = None,
+    split: Annotated[bool, typer.Option("--split", help="Give each service its own process.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once all is ready.")] = False,
+    notify: Annotated[Optional[int], typer.Option(hidden=True)] = None,
+) -> None:
+    """Start Postgres, NATS and every service on this machine."""
+    with _needing("server"):
+        from crossdock_embedded import stack
+
+    options = stack.Options(_home(home), host, port, config, split)
+
+    def announce(state: State) -> None:
+        print(f"Crossdock is up at {state.url('gateway')}")
+        print(f"To use it from a shell:  source {shlex.quote(str(options.home.env_file))}", flush=True)
+
+    if notify is not None:
+        stack.run_notifying(options, notify)
+    elif detach:
+        announce(stack.start_detached(options, note))
+    else:
+        stack.run(options, note, announce)
+
+
+@app.command(rich_help_panel=_PANEL)
+def down(home: HomeOption = None) -> None:
+    """Stop what `up` started. Running tasks go on, and report when it is back."""
+    with _needing("server"):
+        from crossdock_embedded import stack
+
+    found = _home(home)
+    note("Crossdock has stopped." if stack.stop(found) else f"Crossdock is not up in {found.path}.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def demo(
+    home: Annotated[Optional[Path], typer.Option(metavar="DIR", help="Default: ~/.crossdock-demo")] = None,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Leave Crossdock and the endpoint up afterwards.")
+    ] = False,
+) -> None:
+    """Fine-tune a small model on this machine, serve it, and ask it a question."""
+    with _needing("server"):
+        from crossdock_embedded import demo
+
+    demo.run(_home(home or Path.home() / ".crossdock-demo"), keep)
+
+
+@app.command(rich_help_panel=_PANEL)
+def service(name: Annotated[str, typer.Argument(help="Such as scheduler or slurm-submitter.")]) -> None:
+    """Run one service, with its settings in CROSSDOCK_* variables."""
+    with _needing(name):
+        from crossdock_chassis import process
+        from crossdock_chassis.settings import BadSettings
+
+    try:
+        process.run({name: os.environ})
+    except BadSettings as error:
+        raise Invalid(str(error)) from None
+
+
+@app.command(rich_help_panel=_PANEL)
+def keys(folder: Path) -> None:
+    """Make the keys that services sign with, for running them one by one."""
+    with _needing("gateway"):
+        from crossdock_chassis import keys, process
+
+    keys.create_keys(folder, process.service_names())
+    note(f"Give each service its own NAME.key and every .pub from {folder}, and the gateway secrets.key too.")

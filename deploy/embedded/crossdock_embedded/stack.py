@@ -1,0 +1,240 @@
+"""Starts and stops the embedded installation: Postgres, NATS and every service."""
+
+import http.client
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+from crossdock._api import Api
+from crossdock._cli.setup import read_setup_file
+from crossdock._credentials import Credentials
+from crossdock.errors import CrossdockError, Invalid
+from crossdock_chassis.keys import create_keys
+from crossdock_chassis.problems import Refusal
+from crossdock_chassis.settings import BadSettings
+from crossdock_embedded import daemons, nats_server, postgres, wiring
+from crossdock_embedded.daemons import Daemon
+from crossdock_embedded.home import Home, State
+
+SERVICES = sorted(entry_points(group="crossdock.services").names)
+CROSSDOCK = (sys.executable, "-m", "crossdock")
+
+_START_TIME = 180
+_WATCH_PERIOD = 1
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Options:
+    home: Home
+    host: str | None = None
+    port: int | None = None
+    config: Path | None = None
+    split: bool = False
+
+
+def run(options: Options, say: Say, ready: Callable[[State], None]) -> None:
+    """Returns after SIGTERM or SIGINT, with everything stopped."""
+    home, setup = options.home, _checked_setup(options.config)
+    home.create()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.default_int_handler)
+    with home.occupied():
+        _stop_children(home)
+        try:
+            state = home.settle(["postgres", "nats", *SERVICES], options.host, options.port)
+            create_keys(home.path / "keys", SERVICES)
+            children = [nats_server.daemon(home, state, say), postgres.daemon(home, state, say)]
+            for child in children:
+                child.start()
+            _serve(options, state, children, setup, say, ready)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, signal.SIG_IGN)
+            _stop_children(home)
+
+
+def start_detached(options: Options, say: Say) -> State:
+    """Returns once all is ready. What the new process says until then is passed to `say`."""
+    home = options.home
+    home.create()
+    given = {"--home": home.path, "--host": options.host, "--port": options.port, "--config": options.config}
+    arguments = [f"{flag}={value}" for flag, value in given.items() if value] + ["--split"] * options.split
+    reading, writing = os.pipe()
+    with home.log("crossdock").open("ab") as log:
+        command = [*CROSSDOCK, "up", f"--notify={writing}", *arguments]
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[writing],
+            start_new_session=True,
+        )
+    os.close(writing)
+    with open(reading) as news:
+        for line in news:
+            kind, _, text = line.partition(" ")
+            if kind == "ready":
+                return home.state()
+            if kind == "failed":
+                raise CrossdockError(text + news.read())
+            say(text.rstrip())
+    raise CrossdockError("Crossdock stopped while it was starting", f"Its log is {home.log('crossdock')}.")
+
+
+def run_notifying(options: Options, descriptor: int) -> None:
+    """The other end of `start_detached`."""
+
+    def tell(kind: str, text: str) -> None:
+        with suppress(OSError):  # Nobody listens once we are ready, or if the starter was interrupted.
+            os.write(descriptor, f"{kind} {text}".encode() + (b"" if kind == "failed" else b"\n"))
+
+    try:
+        run(options, lambda text: tell("say", text), lambda _: tell("ready", ""))
+    except CrossdockError as error:
+        tell("failed", "\n".join(filter(None, (error.message, error.remedy))))
+        raise
+
+
+def stop(home: Home) -> bool:
+    """False if it was not up."""
+    if pid := home.occupant():
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            process.terminate()
+            deadline = time.monotonic() + 3 * daemons.STOP_TIME
+            while home.occupant() == pid:
+                if time.monotonic() > deadline:
+                    process.kill()
+                time.sleep(0.02)
+    if (home.path / "run").is_dir():
+        with home.occupied():
+            _stop_children(home)
+    return pid is not None
+
+
+def operator_api(state: State) -> Api:
+    return Api(Credentials(state.url("gateway"), state.operator_token))
+
+
+def _checked_setup(config: Path | None) -> str | None:
+    if config is None:
+        return None
+    from crossdock_scheduler import setup_file
+
+    text = read_setup_file(config)
+    try:
+        setup_file.parse(text, wiring.this_machine())
+    except Refusal as refusal:
+        raise Invalid(f"{config}: {refusal.problem.message}", refusal.problem.remedy) from None
+    return text
+
+
+def _serve(
+    options: Options,
+    state: State,
+    children: list[Daemon],
+    setup: str | None,
+    say: Say,
+    ready: Callable[[State], None],
+) -> None:
+    environments = wiring.environments(options.home, state, SERVICES)
+    stopping, errors = threading.Event(), []
+
+    def attend() -> None:
+        try:
+            _wait_until(lambda: all(_answers(state.url(each)) for each in SERVICES), children, stopping)
+            if setup is not None:
+                for warning in operator_api(state).put("/setup", {"text": setup})["warnings"]:
+                    say(warning)
+            options.home.write_env(state)
+            ready(state)
+            _restart_the_dead(children, stopping)
+        except Exception as error:
+            if not stopping.is_set():
+                errors.append(error)
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    attendant = threading.Thread(target=attend)
+    try:
+        if options.split:
+            for name in SERVICES:
+                children.append(
+                    Daemon(options.home, name, [*CROSSDOCK, "service", name], os.environ | environments[name])
+                )
+                children[-1].start()
+            attendant.start()
+            with suppress(KeyboardInterrupt):
+                stopping.wait()
+        else:
+            from crossdock_chassis import process
+
+            _wait_until(
+                lambda: _listens(state.ports["nats"]) and _listens(state.ports["postgres"]),
+                children,
+                stopping,
+            )
+            attendant.start()
+            process.run(environments)
+    except BadSettings as error:
+        raise Invalid(str(error)) from None
+    finally:
+        stopping.set()
+        if attendant.is_alive():
+            attendant.join()
+    if errors:
+        raise errors[0]
+
+
+def _wait_until(condition: Callable[[], bool], children: Sequence[Daemon], stopping: threading.Event) -> None:
+    deadline = time.monotonic() + _START_TIME
+    while not condition():
+        for child in children:
+            child.require_alive()
+        if stopping.wait(0.05) or time.monotonic() > deadline:
+            raise CrossdockError(
+                "Crossdock did not become ready", f"Its logs are in {children[0].home.folder('logs')}."
+            )
+
+
+def _restart_the_dead(children: Sequence[Daemon], stopping: threading.Event) -> None:
+    while not stopping.wait(_WATCH_PERIOD):
+        for child in children:
+            if child.died():
+                child.start()
+
+
+def _stop_children(home: Home) -> None:
+    daemons.stop(home, SERVICES)
+    daemons.stop(home, ["nats", "postgres"])
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _answers(url: str) -> bool:
+    with (
+        suppress(OSError, http.client.HTTPException),
+        closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=5)) as connection,
+    ):
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
+    return False

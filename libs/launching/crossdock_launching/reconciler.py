@@ -1,0 +1,240 @@
+"""Brings one cluster in line with its list of attempts, and reports what it sees until that list agrees."""
+
+import asyncio
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from crossdock_chassis.loops import Alarm, cancel
+from crossdock_launching import launch
+from crossdock_launching.backend import Backend, Job, Rejected, Site
+from crossdock_launching.planning import Sighting, Step, leading_job, next_step
+from crossdock_proto.attempts import ClusterReport, Failure, JobReport, JobState, Outcome
+from crossdock_proto.identity import Info
+from crossdock_proto.launching import Assignment, ClusterWork
+
+log = logging.getLogger(__name__)
+
+_REPEAT_PERIOD = 2
+_HEARTBEAT_PERIOD = 15
+_REPORTS_A_MESSAGE = 4
+"""Each can hold a script and a log's tail, and a message must stay under a megabyte."""
+
+
+@dataclass
+class _Memory:
+    """Saves queries and repeats. Losing it, as a restart does, changes no outcome."""
+
+    touched_at: float = -math.inf
+    """The last sign that a job may have been made."""
+    job_known: bool = False
+    submitted: bool = False
+    cancelled_at: float = -math.inf
+    doom: Failure | None = None
+    rendered: str | None = None
+    report: JobReport | None = None
+    reported_at: float = -math.inf
+
+
+class Reconciler:
+    def __init__(
+        self,
+        installation: str,
+        work: ClusterWork,
+        gateway: Info,
+        make_backend: Callable[[Site], Backend],
+        publish: Callable[[ClusterReport], Awaitable[None]],
+    ) -> None:
+        self.cluster = work.cluster
+        self._name = work.name
+        self._gateway = gateway
+        self._publish = publish
+        self._alarm = Alarm()
+        self._backend = make_backend(Site(installation, work.name, self._observe_now))
+        self._assignments: dict[str, Assignment] = {}
+        self._listed_at = -math.inf
+        self._jobs: dict[str, list[Job]] = {}
+        self._first_seen: dict[str, float] = {}
+        self._observed_at = -math.inf
+        self._observe_at = -math.inf
+        self._problem: str | None = None
+        self._heartbeat_at = -math.inf
+        self._memory: defaultdict[str, _Memory] = defaultdict(_Memory)
+        self._released: set[str] = set()
+        self._removed: set[str] = set()
+        self._busy: dict[str, asyncio.Task[None]] = {}
+
+    def assign(self, work: ClusterWork, gateway: Info, asked_at: float) -> None:
+        """Take a new list, which the scheduler was asked for at `asked_at`."""
+        assignments = {each.attempt_id: each for each in work.assignments}
+        self._released |= self._assignments.keys() - assignments.keys()
+        self._assignments, self._gateway, self._listed_at = assignments, gateway, asked_at
+        for attempt_id, assignment in assignments.items():
+            memory = self._memory[attempt_id]
+            if (assignment.job or assignment.claimed) and not memory.job_known:
+                memory.job_known, memory.touched_at = True, monotonic()
+        self._alarm.ring()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                if monotonic() >= self._observe_at:
+                    await self._observe()
+                if self._problem is None:
+                    self._act()
+                unheard = await self._report()
+                pause = _REPEAT_PERIOD if unheard else _HEARTBEAT_PERIOD
+                await self._alarm.wait(min(pause, self._observe_at - monotonic()))
+        finally:
+            await cancel(self._busy.values())
+
+    async def close(self) -> None:
+        await self._backend.close()
+
+    def _observe_now(self) -> None:
+        self._observe_at = -math.inf
+        self._alarm.ring()
+
+    async def _observe(self) -> None:
+        began, problem = monotonic(), None
+        self._observe_at = began + self._backend.period
+        try:
+            jobs = await self._backend.observe()
+        except Exception as error:
+            problem = _describe(error)
+        else:
+            self._observed_at, self._jobs = began, {}
+            for job in jobs:
+                self._jobs.setdefault(job.attempt_id, []).append(job)
+            self._first_seen = {each: self._first_seen.get(each, monotonic()) for each in self._jobs}
+            self._removed &= self._jobs.keys()
+        if problem != self._problem:
+            log.warning(problem or "the cluster answers again", extra={"cluster": self._name})
+            self._problem, self._heartbeat_at = problem, -math.inf
+
+    def _act(self) -> None:
+        for attempt_id, assignment in self._assignments.items():
+            report = self._memory[attempt_id].report
+            if attempt_id not in self._busy and not (report and report.state == JobState.ENDED):
+                self._take_step(assignment)
+        # A job seen after the list was asked for may belong to an attempt that is newer than the list.
+        strays = {each for each, seen_at in self._first_seen.items() if seen_at < self._listed_at}
+        for attempt_id in (
+            (self._released | strays) - self._assignments.keys() - self._removed - self._busy.keys()
+        ):
+            memory, jobs = self._memory[attempt_id], self._jobs.get(attempt_id, [])
+            if any(job.state != JobState.ENDED for job in jobs):
+                self._cancel(attempt_id, memory)
+            elif memory.touched_at < self._observed_at:
+                memory.touched_at = monotonic()
+                self._start(attempt_id, self._remove(attempt_id, jobs))
+        for attempt_id in self._memory.keys() - self._assignments.keys() - self._jobs.keys() - self._released:
+            del self._memory[attempt_id]
+
+    def _take_step(self, assignment: Assignment) -> None:
+        attempt_id = assignment.attempt_id
+        memory, jobs = self._memory[attempt_id], self._jobs.get(attempt_id, [])
+        job = leading_job(jobs)
+        match next_step(assignment, Sighting(jobs, memory.touched_at < self._observed_at, memory.submitted)):
+            case Step.SUBMIT:
+                self._start(attempt_id, self._submit(assignment, memory))
+            case Step.FOLLOW if job:
+                self._note(attempt_id, job.state, job=job.id, reason=job.reason and job.reason[:1000])
+            case Step.CANCEL if job:
+                memory.doom = memory.doom or job.doomed
+                self._cancel(attempt_id, memory)
+            case Step.CONCLUDE:
+                self._start(attempt_id, self._conclude(assignment, memory, job))
+
+    def _start(self, attempt_id: str, action: Coroutine[Any, Any, None]) -> None:
+        async def finish() -> None:
+            try:
+                await action
+            except Exception as error:
+                log.warning(_describe(error), extra={"cluster": self._name, "attempt": attempt_id})
+                self._memory[attempt_id].touched_at = monotonic()  # So it is tried again after the next read.
+            finally:
+                del self._busy[attempt_id]
+                self._alarm.ring()
+
+        self._busy[attempt_id] = asyncio.create_task(finish())
+
+    async def _submit(self, assignment: Assignment, memory: _Memory) -> None:
+        attempt_id = assignment.attempt_id
+        try:
+            submitted = await self._backend.submit(launch.describe(assignment, self.cluster, self._gateway))
+        except Rejected as rejection:
+            memory.rendered = rejection.rendered
+            self._note(attempt_id, JobState.ENDED, failure=rejection.failure)
+        except Exception as error:
+            self._note(attempt_id, JobState.WAITING, reason=_describe(error))
+            raise
+        else:
+            memory.submitted = memory.job_known = True
+            memory.touched_at, memory.rendered = monotonic(), submitted.rendered
+            self._note(attempt_id, JobState.WAITING, job=submitted.job)
+
+    def _cancel(self, attempt_id: str, memory: _Memory) -> None:
+        async def cancel_all(jobs: list[Job]) -> None:
+            for job in jobs:
+                if job.state != JobState.ENDED:
+                    await self._backend.cancel(job)
+
+        if monotonic() - memory.cancelled_at >= self._backend.period:
+            memory.cancelled_at = monotonic()
+            self._start(attempt_id, cancel_all(self._jobs[attempt_id]))
+
+    async def _conclude(self, assignment: Assignment, memory: _Memory, job: Job | None) -> None:
+        failure = memory.doom
+        if failure is None and assignment.outcome in (None, Outcome.FAILED):
+            failure = await self._backend.explain(assignment, job)
+        self._note(assignment.attempt_id, JobState.ENDED, job=job and job.id, failure=failure)
+
+    async def _remove(self, attempt_id: str, jobs: list[Job]) -> None:
+        await self._backend.remove(attempt_id, jobs)
+        self._released.discard(attempt_id)
+        self._removed.add(attempt_id)
+
+    def _note(self, attempt_id: str, state: JobState, **seen: Any) -> None:
+        memory = self._memory[attempt_id]
+        rendered = memory.rendered and memory.rendered[: 100 * 1024]
+        report = JobReport(attempt_id=attempt_id, state=state, rendered=rendered, **seen)
+        if report != memory.report:
+            memory.report, memory.reported_at = report, -math.inf
+
+    async def _report(self) -> bool:
+        """Returns whether the list has yet to agree with something."""
+        unheard = [
+            (memory, memory.report)
+            for attempt_id, assignment in self._assignments.items()
+            if (memory := self._memory[attempt_id]).report and not _agrees(assignment, memory.report)
+        ]
+        due = [
+            (memory, report)
+            for memory, report in unheard
+            if monotonic() - memory.reported_at >= _REPEAT_PERIOD
+        ]
+        while due or monotonic() - self._heartbeat_at >= _HEARTBEAT_PERIOD:
+            batch, due = due[:_REPORTS_A_MESSAGE], due[_REPORTS_A_MESSAGE:]
+            self._heartbeat_at = monotonic()
+            for memory, _ in batch:
+                memory.reported_at = monotonic()
+            await self._publish(ClusterReport(jobs=[report for _, report in batch], problem=self._problem))
+        return bool(unheard)
+
+
+def _agrees(assignment: Assignment, report: JobReport) -> bool:
+    recorded = (assignment.job_state, assignment.job, assignment.job_reason)
+    return report.state != JobState.ENDED and recorded == (
+        report.state,
+        report.job or assignment.job,
+        report.reason,
+    )
+
+
+def _describe(error: Exception) -> str:
+    return (str(error) or type(error).__name__).replace("\0", "")[:1000]

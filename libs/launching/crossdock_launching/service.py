@@ -1,0 +1,151 @@
+"""A launcher as a service: it fetches its clusters' lists, and keeps a reconciler for each."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from time import monotonic
+from typing import Any, Generic, TypeVar, get_args
+
+from nats.aio.msg import Msg
+from pydantic import SecretStr
+
+from crossdock_chassis.bus import BUS_ERRORS
+from crossdock_chassis.loops import Alarm, supervised
+from crossdock_chassis.problems import Refusal
+from crossdock_chassis.service import Chassis, Service
+from crossdock_chassis.settings import BadSettings, Settings
+from crossdock_launching.backend import Backend, Site
+from crossdock_launching.reconciler import Reconciler
+from crossdock_proto import events
+from crossdock_proto.attempts import ClusterReport
+from crossdock_proto.identity import Info
+from crossdock_proto.launching import ClusterWork, Work
+from crossdock_proto.messages import MessageType, report_subject
+from crossdock_proto.routes import API
+from crossdock_proto.setup import Cluster
+
+log = logging.getLogger(__name__)
+
+_LIST_PERIOD = 5
+"""Events only hasten the next fetch, so a lost one costs no more than this."""
+_RETRY_PERIOD = 0.5
+_WAKING: tuple[MessageType[Any], ...] = (
+    events.ATTEMPT_PLACED,
+    events.ATTEMPT_ENDED,
+    events.ATTEMPT_OVERDUE,
+    events.ATTEMPT_RELEASED,
+    events.SETUP_APPLIED,
+)
+
+
+class LauncherSettings(Settings):
+    launcher_token: SecretStr | None = None
+    """For an `external` cluster. Without it, the launcher signs with its own key and serves all the others."""
+
+
+C = TypeVar("C", bound=Cluster)
+S = TypeVar("S", bound=LauncherSettings)
+
+
+def launcher_service(
+    name: str, kind: type[C], settings: type[S], make_backend: Callable[[Site, C, S], Backend]
+) -> Service[S]:
+    async def wire(chassis: Chassis, given: S) -> None:
+        if given.gateway_url is None:
+            raise BadSettings("CROSSDOCK_GATEWAY_URL is not set")
+        launcher = _Launcher(chassis, kind, given, make_backend)
+        for event in _WAKING:
+            chassis.bus.listen(event.subject("scheduler", "*"), launcher.hear)
+        chassis.run(launcher.run)
+
+    return Service(name=name, settings=settings, wire=wire)
+
+
+class _Launcher(Generic[C, S]):
+    def __init__(
+        self, chassis: Chassis, kind: type[C], settings: S, make_backend: Callable[[Site, C, S], Backend]
+    ) -> None:
+        self._chassis = chassis
+        self._kind = kind
+        self._settings = settings
+        self._make_backend = make_backend
+        self._bearer = settings.launcher_token.get_secret_value() if settings.launcher_token else None
+        if self._bearer is None:
+            chassis.keys.own_token()  # A missing key is an error at the start, not in the loop.
+        self._alarm = Alarm()
+        self._reconcilers: dict[str, tuple[Reconciler, AsyncExitStack]] = {}
+        self._gateway: Info | None = None
+
+    async def hear(self, delivery: Msg) -> None:
+        if (
+            delivery.subject.rpartition(".")[2] in self._reconcilers
+            or events.SETUP_APPLIED.name in delivery.subject
+        ):
+            self._alarm.ring()
+
+    async def run(self) -> None:
+        await self._chassis.bus.connected.wait()
+        refused = None
+        try:
+            while True:
+                try:
+                    await self._fetch()
+                except Refusal as refusal:
+                    if str(refusal) != refused:
+                        log.warning("cannot fetch the list of work: %s", refusal)
+                    refused, self._gateway = str(refusal), None
+                    await asyncio.sleep(_RETRY_PERIOD)
+                else:
+                    refused = None
+                    if not await self._alarm.wait(_LIST_PERIOD) and self._reconcilers:
+                        self._gateway = (
+                            None  # Asked again while idle, so that an upgrade's runner is noticed.
+                        )
+        finally:
+            for name in list(self._reconcilers):
+                await self._drop(name)
+
+    async def _fetch(self) -> None:
+        [kind], asked_at = get_args(self._kind.model_fields["kind"].annotation), monotonic()
+        work = Work.read(await self._call(f"{API}/launchers/work?kind={kind}"))
+        self._gateway = self._gateway or Info.read(await self._call(f"{API}/info"))
+        clusters = {each.name: each for each in work.clusters}
+        for name, (reconciler, _) in list(self._reconcilers.items()):
+            if name not in clusters or clusters[name].cluster != reconciler.cluster:
+                await self._drop(name)
+        for name, each in clusters.items():
+            if name not in self._reconcilers:
+                await self._add(work.installation, each, self._gateway)
+            self._reconcilers[name][0].assign(each, self._gateway, asked_at)
+
+    async def _call(self, path: str) -> bytes:
+        return await self._chassis.peers.call("gateway", "GET", path, bearer=self._bearer)
+
+    async def _add(self, installation: str, work: ClusterWork, gateway: Info) -> None:
+        cluster = work.cluster
+        assert isinstance(cluster, self._kind), "the scheduler lists only the kind that was asked for"
+        reconciler = Reconciler(
+            installation,
+            work,
+            gateway,
+            lambda site: self._make_backend(site, cluster, self._settings),
+            partial(self._publish, work.name),
+        )
+        exits = AsyncExitStack()
+        self._reconcilers[work.name] = reconciler, exits
+        exits.push_async_callback(reconciler.close)
+        await exits.enter_async_context(supervised([reconciler.run]))
+
+    async def _drop(self, name: str) -> None:
+        _, exits = self._reconcilers.pop(name)
+        await exits.aclose()
+
+    async def _publish(self, cluster: str, report: ClusterReport) -> None:
+        # Not while disconnected: the client would buffer it, and deliver it when it is no longer true.
+        if self._chassis.bus.client.is_connected:
+            with suppress(*BUS_ERRORS):
+                await self._chassis.bus.client.publish(
+                    report_subject(cluster), report.model_dump_json().encode()
+                )

@@ -1,0 +1,48 @@
+"""Joins the commands, and turns the SDK's errors into messages."""
+
+from __future__ import annotations
+
+import sys
+from importlib.metadata import distribution
+from typing import Annotated
+
+import typer
+
+from crossdock._cli import endpoint, model, output, setup
+from crossdock._version import __version__
+from crossdock.errors import CrossdockError
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """One control plane over Slurm, Kubernetes and plain hosts."""
+
+
+def make_app() -> typer.Typer:
+    # Typer's own tracebacks would print local variables, and with them tokens.
+    app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.command()(setup.apply)
+    groups = {"model": model.app, "endpoint": endpoint.app, "queue": setup.queues, "cluster": setup.clusters}
+    for name, group in groups.items():
+        app.add_typer(group, name=name, no_args_is_help=True)
+    for entry in distribution("crossdock").entry_points:
+        if entry.group == "crossdock.commands":
+            app.add_typer(entry.load())
+    return app
+
+
+def main() -> None:
+    try:
+        make_app()(prog_name="crossdock")
+    except CrossdockError as error:
+        output.note("\n".join(filter(None, (f"error: {error.message}", error.remedy))))
+        sys.exit(1)

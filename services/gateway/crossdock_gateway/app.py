@@ -1,0 +1,47 @@
+"""The gateway's wiring."""
+
+from pathlib import Path
+
+from pydantic import SecretStr, field_validator
+
+from crossdock_chassis.keys import read_key
+from crossdock_chassis.service import Chassis, Service
+from crossdock_chassis.settings import Settings
+from crossdock_gateway import members, public, runner_archive, team_secrets, tokens
+from crossdock_gateway.front_door import FrontDoor
+from crossdock_gateway.vault import Vault
+from crossdock_proto.identity import TOKEN_PREFIX
+
+
+class GatewaySettings(Settings):
+    public_url: str | None = None
+    """Where users and nodes reach the gateway. Default: its host and port."""
+    operator_token: SecretStr | None = None
+    """The first operator's token. Every other token descends from it."""
+
+    @field_validator("operator_token")
+    @classmethod
+    def _hard_to_guess(cls, token: SecretStr) -> SecretStr:
+        if not token.get_secret_value().startswith(TOKEN_PREFIX) or len(token) < 36:
+            raise ValueError(f"it must be {TOKEN_PREFIX} and at least 32 random characters")
+        return token
+
+
+async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
+    chassis.provide(
+        Vault(read_key(settings.keys_dir, "secrets.key").strip()),
+        runner_archive.build(),
+        public.PublicAddress(settings.public_url or f"http://{settings.host}:{settings.port}"),
+    )
+    chassis.wrap(lambda own_routes: FrontDoor(own_routes, chassis))
+    if settings.operator_token:
+        await tokens.install_operator(chassis.database, settings.operator_token.get_secret_value())
+
+
+SERVICE = Service(
+    name="gateway",
+    settings=GatewaySettings,
+    wire=wire,
+    routers=(public.router, members.router, tokens.router, team_secrets.router),
+    migrations=Path(__file__).with_name("migrations"),
+)

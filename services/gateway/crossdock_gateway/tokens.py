@@ -1,0 +1,126 @@
+"""Tokens: issued once, stored as hashes, revocable."""
+
+import hashlib
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import APIRouter
+
+from crossdock_chassis import paging
+from crossdock_chassis.database import Database
+from crossdock_chassis.dependencies import Db, OtherServices, Peer, Viewer, provided
+from crossdock_chassis.problems import Conflict, Forbidden, Unauthenticated
+from crossdock_gateway import members, rights
+from crossdock_gateway.vault import Vault
+from crossdock_proto import events
+from crossdock_proto.base import Page, Slug, new_id, now
+from crossdock_proto.identity import DEFAULT_TEAM, Identity, IssuedToken, KeyHash, NewToken, Role, Token
+from crossdock_proto.routes import API, INTERNAL
+
+router = APIRouter(tags=["tokens"])
+
+_FIRST_OPERATOR = "admin"
+_INSERT = """
+INSERT INTO tokens (id, sha256, team, "user", cluster, operator, label, expires_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING RETURNING *
+"""
+
+
+def _hash(token: str) -> str:
+    """A token is 256 random bits, so a quick hash is enough."""
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+async def identify(db: Database, token: str) -> Identity:
+    row = await db.fetchrow("SELECT * FROM live_tokens WHERE sha256 = $1", _hash(token))
+    if row is None:
+        raise Unauthenticated(
+            "the token is unknown, expired or revoked", "Ask a team admin to run `crossdock token create`."
+        )
+    if row["cluster"]:
+        return Identity(kind="launcher", name=row["cluster"])
+    return Identity(
+        kind="user", name=row["user"], team=row["team"], role=row["role"], operator=row["operator"]
+    )
+
+
+async def install_operator(db: Database, token: str) -> None:
+    """Let in the token from the gateway's settings. Once revoked, it stays so."""
+    async with db.transaction() as tx:
+        values = (
+            new_id(),
+            _hash(token),
+            DEFAULT_TEAM,
+            _FIRST_OPERATOR,
+            None,
+            True,
+            "from the settings",
+            None,
+        )
+        if await tx.fetchrow(_INSERT, *values):
+            await members.admit(tx, DEFAULT_TEAM, _FIRST_OPERATOR, Role.ADMIN)
+
+
+@router.post(f"{API}/tokens", status_code=201)
+async def create_token(
+    body: NewToken, caller: Viewer, db: Db, peers: OtherServices, vault: Annotated[Vault, provided(Vault)]
+) -> IssuedToken:
+    rights.check_new_token(caller, body)
+    team = rights.team_in_view(caller, body.team)
+    user = None if body.cluster else body.user or caller.name
+    if body.cluster:
+        await peers.call("scheduler", "GET", f"{INTERNAL}/clusters/{body.cluster}")
+    elif team != caller.team:
+        await members.require_team(peers, team)
+    token = vault.token(body.id, f"{caller.team}/{caller.name}/{caller.operator}/{body.model_dump_json()}")
+    expires_at = None if body.expires_in is None else now() + timedelta(seconds=body.expires_in)
+    async with db.transaction() as tx:
+        values = (body.id, _hash(token), team, user, body.cluster, body.operator, body.label, expires_at)
+        if row := await tx.fetchrow(_INSERT, *values):
+            if user:
+                await members.admit(tx, team, user, body.role)
+            tx.emit(events.TOKEN_CREATED, Token.read(dict(row)), subject=body.id, team=team)
+        else:
+            recent = "SELECT * FROM tokens WHERE sha256 = $1 AND created_at > now() - interval '10 minutes'"
+            row = await tx.fetchrow(recent, _hash(token))
+    if row is None:
+        raise Conflict(f"token {body.id} exists, and cannot be shown again")
+    return IssuedToken.read({**row, "token": token})
+
+
+@router.get(f"{API}/tokens")
+async def list_tokens(
+    caller: Viewer, db: Db, team: Slug | None = None, limit: paging.Limit = 100, cursor: paging.Cursor = None
+) -> Page[Token]:
+    """An admin sees the team's tokens; anyone else, their own."""
+    rows = await db.fetch(
+        """SELECT * FROM tokens
+        WHERE team = $1 AND ($2::text IS NULL OR "user" = $2) AND ($3::bigint IS NULL OR position < $3)
+        ORDER BY position DESC LIMIT $4""",
+        rights.team_in_view(caller, team),
+        None if caller.role == Role.ADMIN else caller.name,
+        cursor,
+        limit + 1,
+    )
+    return paging.page(rows, limit, lambda row: Token.read(dict(row)))
+
+
+@router.post(f"{API}/tokens/{{token_id}}/revoke")
+async def revoke_token(token_id: str, caller: Viewer, db: Db, team: Slug | None = None) -> Token:
+    rights.require_person(caller)
+    team = rights.team_in_view(caller, team)
+    token_id = await paging.resolve_id(db, "tokens", "token", team, token_id)
+    async with db.transaction() as tx:
+        revoke = "UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING *"
+        [row] = await tx.fetch(revoke, token_id)
+        token = Token.read(dict(row))
+        if not rights.may_revoke(caller, token):
+            raise Forbidden(f"token {token_id} is not yours to revoke")
+        tx.emit(events.TOKEN_REVOKED, token, subject=token_id, team=team)
+    return token
+
+
+@router.get(f"{INTERNAL}/key-hashes")
+async def list_key_hashes(_: Peer, db: Db) -> Page[KeyHash]:
+    rows = await db.fetch("SELECT * FROM live_tokens WHERE cluster IS NULL ORDER BY position")
+    return Page(items=[KeyHash.read(dict(row)) for row in rows])

@@ -1,0 +1,54 @@
+"""The scheduler's wiring."""
+
+from functools import partial
+from pathlib import Path
+
+from pydantic import Json
+
+from crossdock_chassis.service import Chassis, Service
+from crossdock_chassis.settings import Settings
+from crossdock_proto.clusters import HostCluster
+from crossdock_proto.messages import report_subject
+from crossdock_scheduler import ending, handlers, placing
+from crossdock_scheduler.reports import Reports
+from crossdock_scheduler.routes import attempts, launchers, setup, tasks
+from crossdock_scheduler.store.attempts import standing
+from crossdock_scheduler.store.setups import Setups
+from crossdock_scheduler.submitting import Vetting
+
+
+class SchedulerSettings(Settings):
+    local_cluster: Json[HostCluster] | None = None
+    """Set by `crossdock up`: its own machine, which gets a queue and a team in every set-up."""
+
+
+async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
+    db, setups = chassis.database, Setups(settings.local_cluster)
+    vetting = Vetting(setups, chassis.peers)
+    chassis.provide(setups, vetting)
+    chassis.standings.look_up = partial(standing, db)
+    chassis.bus.listen(report_subject("*"), Reports(db, chassis.peers, chassis.keys).receive, shared=True)
+    chassis.consume(
+        "serving-manager", handlers.enqueue_command(vetting), handlers.ABORT_COMMAND, handlers.SPANS
+    )
+    chassis.consume("model-registry", handlers.MODELS, handlers.SPANS)
+    chassis.consume("metrics-ingest", handlers.METRICS)
+    chassis.lead(partial(placing.run, db, chassis.replicas, setups))
+    chassis.lead(partial(ending.keep_deadlines, db))
+
+
+SERVICE = Service(
+    name="scheduler",
+    settings=SchedulerSettings,
+    wire=wire,
+    routers=(
+        tasks.router,
+        tasks.internal,
+        attempts.router,
+        attempts.internal,
+        setup.router,
+        setup.internal,
+        launchers.router,
+    ),
+    migrations=Path(__file__).with_name("migrations"),
+)

@@ -1,0 +1,71 @@
+"""Which changes of status are legal, and what each one means. Pure."""
+
+from crossdock_chassis.problems import Conflict
+from crossdock_proto import events
+from crossdock_proto.attempts import Cause, Failure, JobState, Outcome
+from crossdock_proto.messages import MessageType
+from crossdock_proto.tasks import TaskStatus as Status
+
+_NEXT = {
+    Status.DRAFT: {Status.QUEUED, Status.RUNNING, Status.ABORTED},
+    Status.QUEUED: {Status.PENDING, Status.ABORTED},
+    Status.PENDING: {Status.RUNNING, Status.QUEUED, Status.FAILED, Status.ABORTED},
+    Status.RUNNING: {Status.COMPLETED, Status.FAILED, Status.ABORTED, Status.QUEUED, Status.DRAFT},
+    Status.COMPLETED: {Status.DRAFT},
+    Status.FAILED: {Status.DRAFT},
+    Status.ABORTED: {Status.DRAFT},
+}
+_EVENTS = {
+    Status.DRAFT: events.TASK_RESET,
+    Status.QUEUED: events.TASK_QUEUED,
+    Status.PENDING: events.TASK_PLACED,
+    Status.RUNNING: events.TASK_STARTED,
+    Status.COMPLETED: events.TASK_COMPLETED,
+    Status.FAILED: events.TASK_FAILED,
+    Status.ABORTED: events.TASK_ABORTED,
+}
+
+STATUS_AFTER = {
+    Outcome.COMPLETED: Status.COMPLETED,
+    Outcome.FAILED: Status.FAILED,
+    Outcome.ABORTED: Status.ABORTED,
+    Outcome.HANDED_OVER: Status.DRAFT,
+}
+
+
+def event_for(task: events.TaskState, status: Status) -> MessageType[events.TaskState]:
+    """Refuses a change that is not legal."""
+    if status == task.status:
+        return events.TASK_UPDATED
+    if status not in _NEXT[task.status]:
+        raise Conflict(f"task {task.id[:8]} is {task.status}, and cannot become {status}")
+    return _EVENTS[status]
+
+
+def require_draft(task: events.TaskState, action: str) -> None:
+    if task.status != Status.DRAFT:
+        raise Conflict(
+            f"task {task.id[:8]} is {task.status}, and only a draft can be {action}",
+            f"Make a draft of it with `crossdock task clone {task.id[:8]}`.",
+        )
+
+
+def pending_reason(
+    cluster: str, job_state: JobState | None, job_reason: str | None, problem: str | None
+) -> str:
+    if problem:
+        return f'cluster "{cluster}" does not answer: {problem}'
+    if job_state is None:
+        return f'waiting for the launcher of cluster "{cluster}"'
+    if job_state == JobState.RUNNING:
+        return f'its job has started on cluster "{cluster}", and the runner has yet to call in'
+    return f'waiting for cluster "{cluster}"' + (f": {job_reason}" if job_reason else "")
+
+
+def refined(reported: Failure, observed: Failure | None) -> Failure:
+    """A runner sees only that its command was killed. The cluster may know that memory was why."""
+    if observed and reported.cause == Cause.EXIT_CODE and observed.cause == Cause.OUT_OF_MEMORY:
+        return observed.model_copy(
+            update={"exit_code": reported.exit_code, "last_lines": reported.last_lines}
+        )
+    return reported

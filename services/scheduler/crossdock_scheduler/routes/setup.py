@@ -1,0 +1,99 @@
+"""The set-up file, and its queues and clusters as users see them."""
+
+import asyncio
+import hashlib
+from typing import Annotated
+
+from fastapi import APIRouter
+
+from crossdock_chassis.dependencies import Db, Operator, Peer, Viewer, provided
+from crossdock_chassis.problems import Invalid, suggestion
+from crossdock_proto.base import Page
+from crossdock_proto.resources import Resources
+from crossdock_proto.routes import API, INTERNAL
+from crossdock_proto.setup import AppliedSetup, ClusterView, Queue, QueueView, Setup, SetupFile
+from crossdock_scheduler import setup_file
+from crossdock_scheduler.store import attempts, setups, tasks
+
+router = APIRouter(prefix=API, tags=["set-up"])
+internal = APIRouter(prefix=INTERNAL)
+
+Setups = Annotated[setups.Setups, provided(setups.Setups)]
+
+
+def _granted(setup: Setup, team: str) -> dict[str, Queue]:
+    return {name: setup.queues[name] for name in (setup.teams[team].queues if team in setup.teams else [])}
+
+
+@router.get("/setup")
+async def get_setup(_: Operator, db: Db, setup: Setups) -> AppliedSetup:
+    return await setup.applied(db)
+
+
+@router.put("/setup")
+async def apply_setup(body: SetupFile, caller: Operator, db: Db, setup: Setups) -> AppliedSetup:
+    """Replace the whole set-up. A bad file changes nothing."""
+    parsed = await asyncio.to_thread(setup_file.parse, body.text, setup.local)
+    async with db.transaction() as tx:
+        return await setup.apply(tx, body.text, parsed, caller.name)
+
+
+@router.get("/queues")
+async def list_queues(caller: Viewer, db: Db, setup: Setups) -> Page[QueueView]:
+    """Those granted to the caller's team."""
+    counts = await tasks.counts_by_queue(db, caller.team)
+    views = [
+        QueueView(
+            id=hashlib.sha256(name.encode()).hexdigest()[:32],
+            name=name,
+            description=queue.description,
+            resources=queue.resources,
+            maximum=queue.maximum,
+            time_limit=queue.time_limit,
+            clusters=[target.cluster for target in queue.targets],
+            queued=counts.get(name, (0, 0))[0],
+            active=counts.get(name, (0, 0))[1],
+        )
+        for name, queue in _granted(await setup.current(db), caller.team).items()
+    ]
+    return Page(items=views)
+
+
+@router.get("/clusters")
+async def list_clusters(caller: Viewer, db: Db, setup: Setups) -> Page[ClusterView]:
+    """Those behind the team's queues; for an operator, all."""
+    current, used, launchers = await setup.current(db), await attempts.use(db), await setups.launchers(db)
+    reached = {
+        target.cluster for queue in _granted(current, caller.team).values() for target in queue.targets
+    }
+    views = [
+        ClusterView(
+            name=name,
+            kind=cluster.kind,
+            capacity=cluster.capacity,
+            used=used.get(name, Resources()),
+            seen_at=launchers[name]["seen_at"] if name in launchers else None,
+            problem=launchers[name]["problem"] if name in launchers else None,
+        )
+        for name, cluster in current.clusters.items()
+        if caller.operator or name in reached
+    ]
+    return Page(items=views)
+
+
+@internal.get("/teams/{team}", status_code=204)
+async def check_team(team: str, _: Peer, db: Db, setup: Setups) -> None:
+    _require("team", team, list((await setup.current(db)).teams))
+
+
+@internal.get("/clusters/{cluster}", status_code=204)
+async def check_cluster(cluster: str, _: Peer, db: Db, setup: Setups) -> None:
+    _require("cluster", cluster, list((await setup.current(db)).clusters))
+
+
+def _require(noun: str, name: str, known: list[str]) -> None:
+    if name not in known:
+        raise Invalid(
+            f'{noun} "{name}" does not exist{suggestion(name, known)}',
+            f"Add it under `{noun}s` in the set-up file, and run `crossdock apply -f FILE`.",
+        )

@@ -1,0 +1,177 @@
+"""Tasks and projects, for users."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query
+
+from crossdock_chassis import paging
+from crossdock_chassis.database import Database
+from crossdock_chassis.dependencies import (
+    Caller,
+    Db,
+    Member,
+    OwnReplicas,
+    Peer,
+    TraceParent,
+    Viewer,
+    provided,
+)
+from crossdock_proto.attempts import Rendered
+from crossdock_proto.base import Page
+from crossdock_proto.events import EnqueueTask, TaskState
+from crossdock_proto.routes import API, INTERNAL
+from crossdock_proto.tasks import (
+    Abort,
+    CloneTask,
+    Enqueue,
+    NewProject,
+    NewTask,
+    Project,
+    Task,
+    TaskEdit,
+    TaskSpec,
+)
+from crossdock_proto.traces import Journey
+from crossdock_scheduler import editing, ending, submitting
+from crossdock_scheduler.store import attempts, journeys, projects, tasks
+
+router = APIRouter(prefix=API, tags=["tasks"])
+internal = APIRouter(prefix=INTERNAL)
+
+Vetting = Annotated[submitting.Vetting, provided(submitting.Vetting)]
+Wait = Annotated[float, Query(ge=0, le=60, description="The longest to wait for a change, in seconds.")]
+
+_NOT_CLONED_TAGS = ("development", "archived")
+
+
+async def _resolve(
+    task_id: Annotated[str, Path(description="Or a unique prefix.")], caller: Viewer, db: Db
+) -> str:
+    return await tasks.resolve(db, caller.team, task_id)
+
+
+TeamTask = Annotated[str, Depends(_resolve)]
+"""The whole id of a task of the caller's team."""
+
+
+async def _create(
+    db: Database,
+    vetting: submitting.Vetting,
+    caller: Caller,
+    new: NewTask | CloneTask,
+    spec: TaskSpec,
+    parent: str | None,
+) -> Task:
+    if not await tasks.is_taken(db, new.id, caller.team):
+        if new.enqueue:
+            await vetting.check(db, caller.team, spec, new.enqueue)
+        async with db.transaction() as tx:
+            await submitting.create(tx, new.id, caller.team, caller.name, spec, new.enqueue, parent)
+    return await tasks.get(db, new.id)
+
+
+@router.post("/tasks", status_code=201)
+async def create_task(body: NewTask, caller: Member, db: Db, vetting: Vetting, parent: TraceParent) -> Task:
+    return await _create(db, vetting, caller, body, body, parent)
+
+
+@router.get("/tasks")
+async def list_tasks(filters: Annotated[tasks.Filters, Query()], caller: Viewer, db: Db) -> Page[Task]:
+    """Newest first."""
+    return await tasks.page(db, caller.team, filters)
+
+
+@router.get("/tasks/{task_id}")
+async def get_task(found: TeamTask, db: Db) -> Task:
+    return await tasks.get(db, found)
+
+
+@router.get("/tasks/{task_id}/state")
+async def get_task_state(
+    found: TeamTask, db: Db, replicas: OwnReplicas, after: int | None = None, wait: Wait = 30
+) -> TaskState:
+    """The task in brief. With `after`, a long poll for a version greater than that."""
+    with replicas.watch(tasks.watch_key(found)) as changed:
+        task = await tasks.head(db, found)
+        if after is not None and task.version <= after and await changed.wait(wait):
+            task = await tasks.head(db, found)
+    return task
+
+
+@router.patch("/tasks/{task_id}")
+async def edit_task(found: TeamTask, body: TaskEdit, _: Member, db: Db) -> Task:
+    async with db.transaction() as tx:
+        await submitting.edit(tx, await tasks.lock(tx, found), body)
+        return await tasks.get(tx, found)
+
+
+@router.delete("/tasks/{task_id}", status_code=204)
+async def delete_task(found: TeamTask, _: Member, db: Db) -> None:
+    """Its console and scalars go too. Its models stay."""
+    async with db.transaction() as tx:
+        await submitting.delete(tx, await tasks.lock(tx, found))
+
+
+@router.post("/tasks/{task_id}/clone", status_code=201)
+async def clone_task(
+    found: TeamTask, body: CloneTask, caller: Member, db: Db, vetting: Vetting, parent: TraceParent
+) -> Task:
+    """A draft with the same code, packages, resources and parameters, and none of the results."""
+    source = await tasks.get(db, found)
+    source.parent = source.id
+    source.system_tags = [tag for tag in source.system_tags if tag not in _NOT_CLONED_TAGS]
+    return await _create(db, vetting, caller, body, editing.edited(source, body), parent)
+
+
+@router.post("/tasks/{task_id}/enqueue")
+async def enqueue_task(
+    found: TeamTask, body: Enqueue, caller: Member, db: Db, vetting: Vetting, parent: TraceParent
+) -> Task:
+    await vetting.check(db, caller.team, await tasks.spec(db, found), body)
+    async with db.transaction() as tx:
+        await submitting.enqueue(tx, await tasks.lock(tx, found), body, parent)
+    return await tasks.get(db, found)
+
+
+@router.post("/tasks/{task_id}/abort")
+async def abort_task(found: TeamTask, body: Abort, caller: Member, db: Db) -> Task:
+    """A running task stays `running` until its processes have ended. An ended one is left as it is."""
+    async with db.transaction() as tx:
+        await ending.abort(tx, await tasks.lock(tx, found), body.reason or f"aborted by {caller.name}")
+    return await tasks.get(db, found)
+
+
+@router.post("/tasks/{task_id}/reset")
+async def reset_task(found: TeamTask, _: Member, db: Db) -> Task:
+    """Make an ended task a draft again. It keeps its attempts."""
+    async with db.transaction() as tx:
+        await submitting.reset(tx, await tasks.lock(tx, found))
+    return await tasks.get(db, found)
+
+
+@router.get("/tasks/{task_id}/journey")
+async def get_task_journey(found: TeamTask, db: Db) -> Journey:
+    return await journeys.of(db, await tasks.head(db, found))
+
+
+@router.get("/tasks/{task_id}/attempts/{number}/rendered")
+async def get_rendered_job(found: TeamTask, number: Annotated[int, Path(ge=1, lt=2**31)], db: Db) -> Rendered:
+    return Rendered(text=await attempts.rendered(db, found, number))
+
+
+@router.post("/projects", status_code=201)
+async def create_project(body: NewProject, caller: Member, db: Db) -> Project:
+    """Returns the existing project if the team has one of that name."""
+    return await projects.ensure(db, caller.team, body)
+
+
+@router.get("/projects")
+async def list_projects(
+    caller: Viewer, db: Db, limit: paging.Limit = 100, cursor: paging.Cursor = None
+) -> Page[Project]:
+    return await projects.page(db, caller.team, limit, cursor)
+
+
+@internal.post("/enqueue-checks", status_code=204)
+async def check_enqueue(body: EnqueueTask, _: Peer, db: Db, vetting: Vetting) -> None:
+    await vetting.check(db, body.team, body.task, body)

@@ -1,0 +1,1 @@
+"""The scheduler's SQL, by noun. Lock a task before its attempts."""

@@ -1,0 +1,168 @@
+"""Attempts."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from asyncpg import Record
+
+from crossdock_chassis.database import Queries, Transaction
+from crossdock_chassis.problems import NotFound
+from crossdock_proto import events
+from crossdock_proto.attempts import Attempt, Standing
+from crossdock_proto.base import Contract
+from crossdock_proto.messages import MessageType
+from crossdock_proto.resources import Resources
+from crossdock_proto.setup import Target
+from crossdock_scheduler.store import journeys, tasks
+
+
+class StoredAttempt(Attempt):
+    task_id: str
+    traceparent: str
+    """The task's span when this attempt was made."""
+    claimant: str | None
+    abort_reason: str | None
+    """Set once an abort is asked for."""
+    last_lines: list[str] | None
+    heard_at: datetime | None
+
+
+class Placement(Contract):
+    target: Target
+    queue_resources: Resources
+    image: str | None
+    patience: float
+
+
+_COLUMNS = ", ".join(StoredAttempt.model_fields)
+
+
+def watch_key(attempt_id: str) -> str:
+    return f"attempt:{attempt_id}"
+
+
+async def find(db: Queries, attempt_id: str) -> StoredAttempt | None:
+    return _read(await db.fetchrow(f"SELECT {_COLUMNS} FROM attempts WHERE id = $1", attempt_id))
+
+
+async def get(db: Queries, attempt_id: str) -> StoredAttempt:
+    if attempt := await find(db, attempt_id):
+        return attempt
+    raise NotFound(f"there is no attempt {attempt_id}")
+
+
+async def live(db: Queries, task_id: str) -> StoredAttempt | None:
+    return _read(
+        await db.fetchrow(f"SELECT {_COLUMNS} FROM attempts WHERE task_id = $1 AND ended_at IS NULL", task_id)
+    )
+
+
+async def lock(tx: Transaction, attempt_id: str) -> tuple[tasks.Head, StoredAttempt]:
+    """An attempt changes only under its task's lock."""
+    task = await tasks.lock(tx, (await get(tx, attempt_id)).task_id, even_deleted=True)
+    return task, await get(tx, attempt_id)
+
+
+async def insert(tx: Transaction, attempt_id: str, task: tasks.Head, **columns: Any) -> StoredAttempt:
+    values = ", ".join(f"${number}" for number in range(4, 4 + len(columns)))
+    [row] = await tx.fetch(
+        f"""INSERT INTO attempts (id, task_id, traceparent, number, {", ".join(columns)})
+        VALUES ($1, $2, $3, (SELECT count(*) + 1 FROM attempts WHERE task_id = $2), {values})
+        RETURNING {_COLUMNS}""",
+        attempt_id,
+        task.id,
+        task.traceparent,
+        *columns.values(),
+    )
+    return StoredAttempt.read(dict(row))
+
+
+async def change(tx: Transaction, attempt: StoredAttempt, **columns: Any) -> StoredAttempt:
+    assignments = ", ".join(f"{column} = ${number}" for number, column in enumerate(columns, 2))
+    [row] = await tx.fetch(
+        f"UPDATE attempts SET {assignments} WHERE id = $1 RETURNING {_COLUMNS}", attempt.id, *columns.values()
+    )
+    if columns.keys() & {"stop_by", "ended_at"}:
+        tx.notify(watch_key(attempt.id))
+    return StoredAttempt.read(dict(row))
+
+
+def announce(
+    tx: Transaction, event: MessageType[events.AttemptState], task: tasks.Head, attempt: StoredAttempt
+) -> None:
+    state = events.AttemptState.read({**dict(attempt), "task_version": task.version, "team": task.team})
+    scope = attempt.cluster or "_"
+    tx.emit(event, state, subject=attempt.id, team=task.team, scope=scope, traceparent=attempt.traceparent)
+
+
+async def heard(db: Queries, attempt_id: str) -> None:
+    await db.execute("UPDATE attempts SET heard_at = now() WHERE id = $1", attempt_id)
+
+
+async def use(db: Queries) -> dict[str, Resources]:
+    """What each cluster's attempts hold. Derived, never counted."""
+    rows = await db.fetch(
+        """SELECT cluster, sum((resources ->> 'gpu')::numeric)::float8 AS gpu,
+            sum((resources ->> 'cpu')::numeric)::float8 AS cpu, sum((resources ->> 'memory')::numeric) AS memory
+        FROM attempts WHERE released_at IS NULL AND cluster IS NOT NULL GROUP BY cluster"""
+    )
+    return {
+        cluster: Resources.model_construct(gpu=gpu, cpu=cpu, memory=None if memory is None else int(memory))
+        for cluster, gpu, cpu, memory in rows
+    }
+
+
+async def holding_room(db: Queries, clusters: Sequence[str]) -> list[Record]:
+    return await db.fetch(
+        """SELECT attempts.id AS attempt_id, task_id, team, "user", attempts.cluster, placement,
+            attempts.resources, attempts.time_limit, job, job_state, job_reason, outcome,
+            claimant IS NOT NULL AS claimed, CASE WHEN overdue THEN 'gone' ELSE 'run' END AS wanted
+        FROM attempts JOIN tasks ON tasks.id = task_id
+        WHERE released_at IS NULL AND attempts.cluster = ANY($1) ORDER BY attempts.created_at""",
+        clusters,
+    )
+
+
+async def unclaimed(db: Queries, cluster: str) -> list[str]:
+    query = """SELECT id FROM attempts
+        WHERE cluster = $1 AND released_at IS NULL AND ended_at IS NULL AND claimant IS NULL"""
+    return [row["id"] for row in await db.fetch(query, cluster)]
+
+
+async def due(db: Queries, silent_since: datetime | None) -> list[str]:
+    """Those past their deadline to stop, and those on users' machines not heard from since `silent_since`."""
+    rows = await db.fetch(
+        """SELECT id FROM attempts
+        WHERE released_at IS NULL AND NOT overdue AND (stop_by <= now() OR (cluster IS NULL AND heard_at < $1))""",
+        silent_since,
+    )
+    return [row["id"] for row in rows]
+
+
+async def rendered(db: Queries, task_id: str, number: int) -> str | None:
+    row = await db.fetchrow(
+        "SELECT rendered FROM attempts WHERE task_id = $1 AND number = $2", task_id, number
+    )
+    if row is None:
+        raise NotFound(f"task {task_id[:8]} has no attempt {number}")
+    text: str | None = row["rendered"]
+    return text
+
+
+async def standing(db: Queries, attempt_id: str) -> Standing:
+    row = await db.fetchrow(
+        """SELECT attempts.id AS attempt_id, task_id, team, number, attempts.ended_at, attempts.traceparent,
+            spec -> 'secrets' AS secrets, spec -> 'code' ->> 'secret' AS code_secret
+        FROM attempts JOIN visible_tasks ON visible_tasks.id = task_id WHERE attempts.id = $1""",
+        attempt_id,
+    )
+    if row is None:
+        raise NotFound(f"there is no attempt {attempt_id}")
+    secrets = [*row["secrets"], *filter(None, [row["code_secret"]])]
+    run = journeys.stage_traceparent(row["traceparent"], attempt_id, "run")
+    return Standing.read({**row, "secrets": secrets, "traceparent": run})
+
+
+def _read(row: Record | None) -> StoredAttempt | None:
+    return None if row is None else StoredAttempt.read(dict(row))

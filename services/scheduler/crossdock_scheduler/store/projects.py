@@ -1,0 +1,39 @@
+"""Projects."""
+
+from crossdock_chassis import paging
+from crossdock_chassis.database import Queries
+from crossdock_chassis.problems import Conflict
+from crossdock_proto.base import Page
+from crossdock_proto.tasks import NewProject, Project
+
+
+async def ensure(db: Queries, team: str, project: NewProject) -> Project:
+    """The team's project of that name, made if there is none."""
+    find = "SELECT * FROM projects WHERE team = $1 AND name = $2"
+    row = await db.fetchrow(find, team, project.name)
+    if row is None:
+        await db.execute(
+            """INSERT INTO projects (id, team, name, description, system_tags, output_uri)
+            VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING""",
+            project.id,
+            team,
+            project.name,
+            project.description,
+            project.system_tags,
+            project.output_uri,
+        )
+        row = await db.fetchrow(find, team, project.name)
+    if row is None:
+        raise Conflict(f"the id {project.id} is taken")
+    return Project.read(dict(row))
+
+
+async def page(db: Queries, team: str, limit: int, cursor: int | None) -> Page[Project]:
+    rows = await db.fetch(
+        """SELECT * FROM projects WHERE team = $1 AND ($2::bigint IS NULL OR position < $2)
+        ORDER BY position DESC LIMIT $3""",
+        team,
+        cursor,
+        limit + 1,
+    )
+    return paging.page(rows, limit, lambda row: Project.read(dict(row)))

@@ -1,0 +1,94 @@
+"""Revisions of the set-up file, and what each cluster's launcher last said."""
+
+from asyncpg import Record
+
+from crossdock_chassis.database import Queries, Transaction
+from crossdock_chassis.problems import Conflict
+from crossdock_proto import events
+from crossdock_proto.clusters import HostCluster
+from crossdock_proto.setup import AppliedSetup, Setup
+from crossdock_scheduler import setup_file
+from crossdock_scheduler.store import attempts
+
+ADMISSION_KEY = "admission"
+"""Notified by whatever may let a waiting task start."""
+
+
+async def lock_admission(tx: Transaction) -> None:
+    """One transaction at a time hands out room or changes how much there is."""
+    await tx.execute("SELECT pg_advisory_xact_lock(hashtext('admission'))")
+
+
+class Setups:
+    def __init__(self, local: HostCluster | None) -> None:
+        self.local = local
+        self._latest: AppliedSetup | None = None
+
+    async def current(self, db: Queries) -> Setup:
+        return (await self.applied(db)).setup
+
+    async def applied(self, db: Queries) -> AppliedSetup:
+        """Always the committed revision; it is parsed again only when that changes."""
+        latest = self._latest
+        query = "SELECT * FROM setups WHERE revision > $1 ORDER BY revision DESC LIMIT 1"
+        if row := await db.fetchrow(query, latest.revision if latest else -1):
+            latest = self._latest = self._in_force(row)
+        assert latest is not None, "the first migration stores revision 0"
+        return latest
+
+    async def apply(self, tx: Transaction, file: str, setup: Setup, user: str) -> AppliedSetup:
+        await lock_admission(tx)
+        [row] = await tx.fetch("SELECT * FROM setups ORDER BY revision DESC LIMIT 1")
+        if row["file"] == file:
+            return self._in_force(row)
+        before, after = (
+            self._in_force(row).setup.clusters,
+            setup_file.with_built_ins(setup, self.local).clusters,
+        )
+        for name in (await attempts.use(tx)).keys() & before.keys():
+            if name not in after or after[name].kind != before[name].kind:
+                raise Conflict(
+                    f'cluster "{name}" still has jobs, so it cannot be removed or change its kind',
+                    "Take it out of its queues first, and let its tasks end or abort them.",
+                )
+        revision = row["revision"] + 1
+        document = setup.model_dump_json(exclude_unset=True, by_alias=True)
+        [row] = await tx.fetch(
+            "INSERT INTO setups VALUES ($1, $2, $3, $4) RETURNING *", revision, file, document, user
+        )
+        state = events.SetupState(revision=revision, applied_by=user)
+        tx.emit(events.SETUP_APPLIED, state, subject=str(revision), team=None)
+        tx.notify(ADMISSION_KEY)
+        return self._in_force(row)
+
+    def _in_force(self, row: Record) -> AppliedSetup:
+        setup = setup_file.with_built_ins(Setup.read(row["document"]), self.local)
+        return AppliedSetup(
+            revision=row["revision"],
+            setup=setup,
+            applied_by=row["applied_by"],
+            applied_at=row["applied_at"],
+            warnings=setup_file.warnings(setup),
+        )
+
+
+async def installation(db: Queries) -> str:
+    return str(await db.fetchval("SELECT id FROM installation"))
+
+
+async def launcher_problem(db: Queries, cluster: str) -> str | None:
+    problem: str | None = await db.fetchval("SELECT problem FROM launchers WHERE cluster = $1", cluster)
+    return problem
+
+
+async def launchers(db: Queries) -> dict[str, Record]:
+    return {row["cluster"]: row for row in await db.fetch("SELECT * FROM launchers")}
+
+
+async def launcher_heard(db: Queries, cluster: str, problem: str | None) -> None:
+    await db.execute(
+        """INSERT INTO launchers VALUES ($1, now(), $2)
+        ON CONFLICT (cluster) DO UPDATE SET seen_at = now(), problem = $2""",
+        cluster,
+        problem,
+    )

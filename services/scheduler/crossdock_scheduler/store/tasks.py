@@ -1,0 +1,183 @@
+"""Tasks. Every change goes through `change`, which checks it and announces it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from asyncpg import Record
+from pydantic import BaseModel, Field
+
+from crossdock_chassis import paging
+from crossdock_chassis.database import Queries, Transaction
+from crossdock_chassis.problems import Conflict, NotFound
+from crossdock_proto import events
+from crossdock_proto.base import Id, Name, Page
+from crossdock_proto.messages import MessageType
+from crossdock_proto.resources import Resources
+from crossdock_proto.tasks import MetricsSummary, NewProject, Task, TaskSpec, TaskStatus, TaskType
+from crossdock_scheduler import lifecycle
+from crossdock_scheduler.admission import Waiting
+from crossdock_scheduler.editing import spec_of
+from crossdock_scheduler.store import projects
+
+
+class Head(events.TaskState):
+    """A task without its bulky parts."""
+
+    traceparent: str | None
+
+
+class Filters(BaseModel):
+    status: list[TaskStatus] = Field(default_factory=list, description="Any of these.")
+    project: Name | None = None
+    queue: Name | None = None
+    user: Name | None = None
+    type: TaskType | None = None
+    parent: Id | None = None
+    name: Name | None = Field(None, description="Part of the name, in any letter case.")
+    tag: list[Name] = Field(default_factory=list, description="All of these.")
+    limit: paging.Limit = 50
+    cursor: paging.Cursor = None
+
+
+_HEAD = ", ".join(f'"{field}"' for field in Head.model_fields)
+# One statement, so that a task and its attempts are of the same moment.
+_WHOLE = """
+SELECT task.*, (
+    SELECT coalesce(jsonb_agg(to_jsonb(attempts) - 'rendered' - 'placement' ORDER BY number), '[]')
+    FROM attempts WHERE task_id = task.id
+) AS attempts
+FROM visible_tasks AS task
+"""
+
+
+def watch_key(task_id: str) -> str:
+    return f"task:{task_id}"
+
+
+async def resolve(db: Queries, team: str, prefix: str) -> str:
+    return await paging.resolve_id(db, "visible_tasks", "task", team, prefix)
+
+
+async def get(db: Queries, task_id: str) -> Task:
+    return _whole(_found(await db.fetchrow(f"{_WHOLE} WHERE id = $1", task_id), task_id))
+
+
+async def head(db: Queries, task_id: str) -> Head:
+    row = await db.fetchrow(f"SELECT {_HEAD} FROM visible_tasks WHERE id = $1", task_id)
+    return Head.read(dict(_found(row, task_id)))
+
+
+async def lock(tx: Transaction, task_id: str, *, even_deleted: bool = False) -> Head:
+    table = "tasks" if even_deleted else "visible_tasks"
+    row = await tx.fetchrow(f"SELECT {_HEAD} FROM {table} WHERE id = $1 FOR NO KEY UPDATE", task_id)
+    return Head.read(dict(_found(row, task_id)))
+
+
+async def spec(db: Queries, task_id: str) -> TaskSpec:
+    return TaskSpec.read(await db.fetchval("SELECT spec FROM tasks WHERE id = $1", task_id))
+
+
+async def is_taken(db: Queries, task_id: str, team: str) -> bool:
+    """Whether the team has already made this task. An id that it cannot have is refused."""
+    usable = await db.fetchval(
+        "SELECT team = $2 AND deleted_at IS NULL FROM tasks WHERE id = $1", task_id, team
+    )
+    if usable is False:
+        raise Conflict(f"the id {task_id} is taken")
+    return usable is not None
+
+
+async def insert(tx: Transaction, task_id: str, team: str, user: str, stated: TaskSpec) -> Head | None:
+    """None if the id exists."""
+    project = await projects.ensure(tx, team, NewProject(name=stated.project))
+    stored = spec_of(stated).model_copy(update={"output_uri": stated.output_uri or project.output_uri})
+    row = await tx.fetchrow(
+        f"""INSERT INTO tasks (id, team, "user", project_id, spec) VALUES ($1, $2, $3, $4, $5)
+        ON CONFLICT DO NOTHING RETURNING {_HEAD}""",
+        task_id,
+        team,
+        user,
+        project.id,
+        stored,
+    )
+    return None if row is None else _announce(tx, events.TASK_CREATED, row)
+
+
+async def change(tx: Transaction, task: Head, **columns: Any) -> Head:
+    """`task` must be locked, and as last returned."""
+    event = lifecycle.event_for(task, columns.get("status", task.status))
+    if "deleted_at" in columns:
+        event = events.TASK_DELETED
+    assignments = "".join(f", {column} = ${number}" for number, column in enumerate(columns, 2))
+    [row] = await tx.fetch(
+        f"""UPDATE tasks SET version = version + 1, updated_at = clock_timestamp(){assignments}
+        WHERE id = $1 RETURNING {_HEAD}""",
+        task.id,
+        *columns.values(),
+    )
+    return _announce(tx, event, row)
+
+
+async def set_metrics(tx: Transaction, task_id: str, summary: MetricsSummary) -> None:
+    """A copy of metrics-ingest's facts, which that service has announced already."""
+    await tx.execute("UPDATE visible_tasks SET metrics = $2 WHERE id = $1", task_id, summary)
+
+
+async def waiting(db: Queries) -> Sequence[tuple[Waiting, str | None]]:
+    """In order of arrival, each with the reason that it shows."""
+    rows = await db.fetch(
+        """SELECT id, team, queue, cluster, resources, time_limit, reason FROM tasks
+        WHERE status = 'queued' ORDER BY enqueued_at, position"""
+    )
+    return [
+        (Waiting(task_id, team, queue, cluster, Resources.read(resources), time_limit), reason)
+        for task_id, team, queue, cluster, resources, time_limit, reason in rows
+    ]
+
+
+async def counts_by_queue(db: Queries, team: str) -> dict[str, tuple[int, int]]:
+    """How many are queued, and how many pending or running."""
+    rows = await db.fetch(
+        """SELECT queue, count(*) FILTER (WHERE status = 'queued'), count(*) FILTER (WHERE status <> 'queued')
+        FROM tasks WHERE team = $1 AND status IN ('queued', 'pending', 'running') GROUP BY queue""",
+        team,
+    )
+    return {queue: (queued, active) for queue, queued, active in rows}
+
+
+async def page(db: Queries, team: str, filters: Filters) -> Page[Task]:
+    conditions = {
+        "team = {}": team,
+        "status = ANY({})": filters.status or None,
+        "project = {}": filters.project,
+        "queue = {}": filters.queue,
+        '"user" = {}': filters.user,
+        "type = {}": filters.type,
+        "parent = {}": filters.parent,
+        "strpos(lower(name), lower({})) > 0": filters.name,
+        "tags @> {}": filters.tag or None,
+        "position < {}": filters.cursor,
+    }
+    given = {condition: value for condition, value in conditions.items() if value is not None}
+    where = " AND ".join(condition.format(f"${number}") for number, condition in enumerate(given, 2))
+    rows = await db.fetch(
+        f"{_WHOLE} WHERE {where} ORDER BY position DESC LIMIT $1", filters.limit + 1, *given.values()
+    )
+    return paging.page(rows, filters.limit, _whole)
+
+
+def _whole(row: Record) -> Task:
+    return Task.read({**row["spec"], **row})
+
+
+def _found(row: Record | None, task_id: str) -> Record:
+    if row is None:
+        raise NotFound(f"there is no task {task_id}")
+    return row
+
+
+def _announce(tx: Transaction, event: MessageType[events.TaskState], row: Record) -> Head:
+    task, state = Head.read(dict(row)), events.TaskState.read(dict(row))
+    tx.emit(event, state, subject=task.id, team=task.team, traceparent=task.traceparent)
+    tx.notify(watch_key(task.id))
+    return task

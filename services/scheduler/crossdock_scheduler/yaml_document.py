@@ -1,0 +1,83 @@
+"""YAML as plain data that remembers its lines, with bounds on its size and no surprising scalars."""
+
+import re
+from typing import Any
+
+import yaml
+
+from crossdock_chassis.problems import Invalid
+
+Place = tuple[str | int, ...]
+
+MAX_DEPTH = 40
+MAX_VALUES = 500_000
+
+_TAG = "tag:yaml.org,2002:"
+_PLAIN_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30})?(\.[0-9_]*([eE][-+]\d+)?)?")
+
+
+class YamlDocument:
+    def __init__(self, text: str) -> None:
+        self._lines: dict[Place, int] = {}
+        self._values = 0
+        try:
+            self._loader = yaml.SafeLoader(text.lstrip("\ufeff"))
+            root = self._loader.get_single_node()
+            self.data = None if root is None else self._read(root, ())
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            hint = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else None
+            problem = " ".join(filter(None, (error.context, error.problem)))
+            raise Invalid(
+                f"line {mark.line + 1 if mark else 1}: this is not valid YAML: {problem}", hint
+            ) from None
+        except (yaml.YAMLError, ValueError, KeyError) as error:
+            raise Invalid(f"this is not valid YAML: {error}") from None
+        except RecursionError:
+            raise Invalid(f"the file nests more than {MAX_DEPTH} levels deep") from None
+
+    def line_of(self, place: Place) -> int:
+        """Of the value at `place` or, if that is missing, of the nearest that holds it."""
+        while place and place not in self._lines:
+            place = place[:-1]
+        return self._lines.get(place, 1)
+
+    def _read(self, node: yaml.Node, place: Place) -> Any:
+        line = self._lines.setdefault(place, node.start_mark.line + 1)
+        self._values += 1
+        if len(place) > MAX_DEPTH:
+            raise Invalid(f"line {line}: the file nests more than {MAX_DEPTH} levels deep")
+        if self._values > MAX_VALUES:
+            raise Invalid(
+                f"line {line}: with its aliases written out, the file has over {MAX_VALUES:,} values"
+            )
+        if isinstance(node, yaml.SequenceNode):
+            return [self._read(item, (*place, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._read_mapping(node, place)
+        # YAML 1.1 would read 1:30:00 as 5400, 0644 as 420 and 2027-01-01 as a date.
+        number = node.tag in (f"{_TAG}int", f"{_TAG}float") and _PLAIN_NUMBER.fullmatch(node.value)
+        if number or node.tag in (f"{_TAG}bool", f"{_TAG}null"):
+            return self._loader.construct_object(node)  # type: ignore[no-untyped-call]
+        return node.value
+
+    def _read_mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise Invalid(f"line {line}: a key must be plain text")
+            if key.tag == f"{_TAG}merge":
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise Invalid(f"line {line}: only a mapping can be merged with <<")
+                    merged = self._read(source, place) | merged
+            elif key.value in own:
+                raise Invalid(
+                    f'line {line}: "{key.value}" is already set on line {self.line_of((*place, key.value))}'
+                )
+            else:
+                self._lines[*place, key.value] = line
+                own[key.value] = self._read(value, (*place, key.value))
+        return merged | own
