@@ -7,7 +7,8 @@ from typing import Any, Generic, Literal, TypeVar
 from crossdock_proto.base import Contract
 
 STREAM = "CROSSDOCK"
-STREAM_SUBJECTS = ("crossdock.v1.event.>", "crossdock.v1.command.>")
+STREAM_SUBJECTS = ("crossdock.v1.*.*.>",)
+"""One pattern, since NATS 2.9 wants a consumer's filter to lie within one. Resends and reports are too short for it."""
 
 Data = TypeVar("Data", bound=Contract)
 
