@@ -4,7 +4,7 @@ from array import array
 
 import pytest
 
-from crossdock_metrics_ingest.points import Points, thinned
+from crossdock_metrics_ingest.points import Points, pieces, thinned
 from crossdock_metrics_ingest.summaries import summarize
 from crossdock_proto.base import new_id
 from crossdock_proto.metrics import Metrics, SeriesState
@@ -40,6 +40,13 @@ def test_thinning_keeps_spikes_and_nans():
     values = [1.0] * 10_000
     values[1234], values[5000], values[5001], values[7777] = 50.0, math.nan, 99.0, -math.inf
     assert {0, 1234, 5000, 5001, 7777, 9999} <= set(thinned(curve(values), 20).steps)
+
+
+def test_far_apart_steps_are_merged_apart_so_that_the_chunks_between_stay_untouched():
+    ranges = [(start, start + 9) for start in range(0, 1000, 10)]
+    scattered = Points(array("q", [3, 5, 12, 500, 2000]))
+    assert [list(piece.steps) for piece in pieces(scattered, ranges)] == [[3, 5, 12], [500], [2000]]
+    assert [len(piece) for piece in pieces(curve([0.0] * 1000), ranges)] == [320, 320, 320, 40]
 
 
 def test_a_summary_is_bounded_and_keeps_the_first_series():

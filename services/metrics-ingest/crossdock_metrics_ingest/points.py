@@ -4,6 +4,7 @@ import math
 import operator
 import zlib
 from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -12,6 +13,7 @@ from crossdock._tracking.records import pack_column, unpack_column
 from crossdock_proto.tasks import Figure
 
 CHUNK_POINTS = 1024
+_MOST_MERGED = 32
 _RAW, _PLANES = b"\0", b"\1"
 
 
@@ -55,9 +57,26 @@ class Points:
             )
         )
 
-    def chunks(self) -> Iterator["Points"]:
-        for at in range(0, len(self), CHUNK_POINTS):
-            yield Points(*(column[at : at + CHUNK_POINTS] for column in self.columns))
+    def part(self, start: int, end: int) -> "Points":
+        return Points(*(column[start:end] for column in self.columns))
+
+    def chunks(self, *, even: bool) -> Iterator["Points"]:
+        """All of one size if `even`, else all full but the last."""
+        size = math.ceil(len(self) / math.ceil(len(self) / CHUNK_POINTS)) if even else CHUNK_POINTS
+        return (self.part(at, at + size) for at in range(0, len(self), size))
+
+
+def pieces(points: Points, ranges: Sequence[tuple[int, int]]) -> Iterator[Points]:
+    """Cuts points so that no piece spans a stored range of steps that holds none of them, nor many ranges."""
+    start = touched = 0
+    for first, last in ranges:
+        before, through = bisect_left(points.steps, first), bisect_right(points.steps, last)
+        touched += before < through
+        if through > start and (before == through or touched >= _MOST_MERGED):
+            yield points.part(start, through)
+            start, touched = through, 0
+    if start < len(points):
+        yield points.part(start, len(points))
 
 
 def settled(points: Points) -> Points:

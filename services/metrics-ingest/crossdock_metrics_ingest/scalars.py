@@ -5,10 +5,12 @@ from dataclasses import astuple, dataclass, fields
 
 from crossdock_chassis.database import Transaction
 from crossdock_metrics_ingest.batch import SeriesName
-from crossdock_metrics_ingest.points import CHUNK_POINTS, Points, extremes, settled
+from crossdock_metrics_ingest.points import CHUNK_POINTS, Points, extremes, pieces, settled
 
 _MOST_LOOSE = 16
 """A slow task's batches each add a small chunk. Joining them only now and then spares rewriting the last."""
+
+ChunkRow = tuple[object, ...]
 
 
 @dataclass
@@ -39,13 +41,13 @@ _ADD_CHUNK = """
 INSERT INTO chunks (series, first_step, last_step, low, high, points, steps, figures, times, attempts)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 """
-# The bound on last_step ends the index scan at the first chunk that reaches $3.
-_TAKE_CHUNKS = """
-DELETE FROM chunks
-WHERE series = $1 AND last_step >= $2 AND first_step <= $3
-  AND last_step <= coalesce((SELECT min(last_step) FROM chunks WHERE series = $1 AND last_step >= $3), $3)
-RETURNING last_step, steps, figures, times, attempts
+# The chunks that overlap steps $2 to $3. The bound on last_step ends the index scan at the first that reaches $3.
+_OVERLAPPING = """
+series = $1 AND last_step >= $2 AND first_step <= $3
+AND last_step <= coalesce((SELECT min(last_step) FROM chunks WHERE series = $1 AND last_step >= $3), $3)
 """
+_RANGES = f"SELECT first_step, last_step FROM chunks WHERE {_OVERLAPPING} ORDER BY last_step"
+_TAKE_CHUNKS = f"DELETE FROM chunks WHERE {_OVERLAPPING} RETURNING last_step, steps, figures, times, attempts"
 _EXTREMES = "SELECT min(low), max(high) FROM chunks WHERE series = $1"
 
 
@@ -59,32 +61,38 @@ async def create(tx: Transaction, task: int, names: Iterable[SeriesName]) -> dic
 
 async def add(tx: Transaction, known: Mapping[SeriesName, Series], new: Mapping[SeriesName, Points]) -> None:
     """The caller holds the task's lock."""
-    chunks: list[tuple[object, ...]] = []
+    appended: list[ChunkRow] = []
     for name, series in known.items():
         points = new[name]
         _note_last(series, points)
-        if series.end_step is not None and points.steps[0] <= series.end_step:
-            points = await _merge(tx, series, points, points.steps[0])
-        if (
-            series.loose_from is not None
-            and series.loose_chunks >= _MOST_LOOSE
-            and _is_at_end(series, points)
-        ):
-            points = await _merge(tx, series, points, series.loose_from)
-            series.loose_from, series.loose_chunks = None, 0
-        at_end = _is_at_end(series, points)
-        for chunk in points.chunks():
-            low, high = extremes(chunk.values)
-            chunks.append(
-                (series.key, chunk.steps[0], chunk.steps[-1], low, high, len(chunk), *chunk.packed())
-            )
-            series.points += len(chunk)
-            series.low, series.high = extremes((series.low, series.high, low, high))
-            if at_end:
-                _note_end(series, chunk)
+        if series.end_step is None or points.steps[0] > series.end_step:
+            appended += await _place(tx, series, points)
+            continue
+        ranges = await tx.fetch(_RANGES, series.key, points.steps[0], points.steps[-1])
+        for piece in pieces(points, [(first, last) for first, last in ranges]):
+            await tx.executemany(_ADD_CHUNK, await _place(tx, series, piece))
     if known:
-        await tx.executemany(_ADD_CHUNK, chunks)
+        await tx.executemany(_ADD_CHUNK, appended)
         await tx.executemany(_SAVE, [astuple(series) for series in known.values()])
+
+
+async def _place(tx: Transaction, series: Series, points: Points) -> list[ChunkRow]:
+    """Brings `series` up to date, and gives the chunks to insert."""
+    if series.end_step is not None and points.steps[0] <= series.end_step:
+        points = await _merge(tx, series, points, points.steps[0])
+    at_end = series.end_step is None or points.steps[-1] >= series.end_step
+    if at_end and series.loose_from is not None and series.loose_chunks >= _MOST_LOOSE:
+        points = await _merge(tx, series, points, series.loose_from)
+        series.loose_from, series.loose_chunks = None, 0
+    rows: list[ChunkRow] = []
+    for chunk in points.chunks(even=not at_end):  # Nothing would ever join a sliver left in the middle.
+        low, high = extremes(chunk.values)
+        rows.append((series.key, chunk.steps[0], chunk.steps[-1], low, high, len(chunk), *chunk.packed()))
+        series.points += len(chunk)
+        series.low, series.high = extremes((series.low, series.high, low, high))
+        if at_end:
+            _note_end(series, chunk)
+    return rows
 
 
 async def _series(
@@ -111,10 +119,6 @@ async def _merge(tx: Transaction, series: Series, points: Points, start: int) ->
     if series.last_step in merged.steps:
         series.last = merged.values[merged.steps.index(series.last_step)]
     return merged
-
-
-def _is_at_end(series: Series, points: Points) -> bool:
-    return series.end_step is None or points.steps[-1] >= series.end_step
 
 
 def _note_last(series: Series, points: Points) -> None:
