@@ -69,9 +69,9 @@ def from_text(text: str | None, kind: str, optional: bool = False) -> Any:
         if kind in ("int", "float"):
             return _whole_number(text) if kind == "int" else float(text)
         value = (
-            [literal(item) if "[" not in text else item for item in _items(text)]
+            [guess(item) if "[" not in text else item for item in _items(text)]
             if kind == "list"
-            else literal(text)
+            else guess(text)
         )
         if kind_of(value).startswith(kind):
             return value
@@ -80,8 +80,8 @@ def from_text(text: str | None, kind: str, optional: bool = False) -> Any:
     raise ValueError(f'"{text[:80]}" is not {_DESCRIPTIONS[kind]}')
 
 
-def literal(text: str) -> Any:
-    """JSON or a Python literal; failing both, the text itself."""
+def guess(text: str) -> Any:
+    """JSON or a Python literal; failing both, as with 007, the text itself."""
     import ast
 
     for read in (json.loads, ast.literal_eval):
@@ -109,7 +109,7 @@ def _items(text: str) -> list[Any]:
     """From `[1, 2]`, `1,2`, `1 2` or `[a, b]`."""
     text = text.strip()
     if text[:1] in ("[", "("):
-        if isinstance(value := literal(text), (list, tuple)):
+        if isinstance(value := guess(text), (list, tuple)):
             return list(value)
         if text[-1] not in "])" or re.search(r"""[\[\]()"']""", text[1:-1]):
             raise ValueError(f'"{text[:80]}" is not {_DESCRIPTIONS["list"]}')

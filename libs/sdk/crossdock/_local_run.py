@@ -1,0 +1,194 @@
+"""A script tracked on its author's own machine: an attempt with no cluster and no runner."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from crossdock import _sending
+from crossdock._api import Api, Record, new_id
+from crossdock._parameters.ledger import LEDGER
+from crossdock._runner.folder import AttemptFolder
+from crossdock._runner.reporter import Reporter, failure
+from crossdock._tracking.console import capture_output
+from crossdock.errors import CrossdockError, Invalid
+
+_PATIENCE = 120
+"""Shorter than on a node, since someone is waiting at the terminal."""
+
+
+class LocalRun:
+    def __init__(self, user_api: Api, task_id: str) -> None:
+        self._user_api = user_api
+        self._pid = os.getpid()
+        self._attempt_id = new_id()
+        run = user_api.post(
+            "/tasks/{task_id}/local-runs",
+            {"id": self._attempt_id, "node": os.uname().nodename},
+            task_id=task_id,
+        )
+        self.task: Record = run["task"]
+        self.api = Api(
+            user_api.credentials._replace(token=run["token"]),
+            float(os.environ.get("CROSSDOCK_PATIENCE", _PATIENCE)),
+        )
+        self.folder = AttemptFolder(tempfile.mkdtemp(prefix="crossdock-"))
+        self.folder.create(self.task)
+        self.reporter = Reporter(self.api, self._attempt_id, self.folder, self._abort)
+        self.reporter.console.add_secrets([user_api.credentials.token])
+        self._script, self._cwd, self._arguments = _sending.this_script(), Path.cwd(), sys.argv[1:]
+        self._stored: Record = {}
+        self._storing = threading.Thread(target=self._try_storing_code, name="crossdock-code", daemon=True)
+        self._ending: tuple[str, Record | None] = ("completed", None)
+        self._exit_status = 0
+        self._main_frame = _outermost_frame()
+        self._undo = ExitStack()
+        self._closed = threading.Lock()
+
+    def start(self) -> None:
+        self._undo.callback(capture_output(self.reporter.console))
+        self._share_with_children()
+        self._watch_for_the_end()
+        self.reporter.enter("run")
+        self.reporter.start()
+        self._storing.start()
+
+    def hand_over(self) -> None:
+        """End this attempt and leave the task a draft that a cluster can run."""
+        self._record_how_to_run_it()
+        self._finish("handed_over", None)
+
+    def close(self) -> None:
+        if os.getpid() != self._pid or self._closed.locked():
+            return
+        try:
+            with suppress(
+                Invalid
+            ):  # The run counts all the same. It only cannot be cloned, which is said then.
+                self._record_how_to_run_it()
+            self._finish(*self._outcome())
+        except CrossdockError as error:
+            print(f"crossdock: the end of task {self.task['id']} was not recorded: {error}", file=sys.stderr)
+
+    def _try_storing_code(self) -> None:
+        with suppress(CrossdockError):
+            if self._script:
+                self._stored = _sending.store_code(self.api, self._cwd, self._script)
+
+    def _record_how_to_run_it(self) -> None:
+        from crossdock._environment.in_use import in_use
+
+        if self._script is None:
+            raise Invalid("only a script can be sent to a cluster", "Save the code to a file, and run that.")
+        self._storing.join()
+        stored = self._stored or _sending.store_code(self.api, self._cwd, self._script)
+        module = getattr(sys.modules["__main__"].__spec__, "name", "__main__").removesuffix(".__main__")
+        target = [stored["code"]["entry_point"]] if module == "__main__" else ["-m", module]
+        patch = {
+            "code": {**stored["code"], "binary": f"python{sys.version_info[0]}.{sys.version_info[1]}"},
+            "command": ["python", *target, *map(self.reporter.console.mask, self._arguments)],
+            "packages": {**stored.get("packages", {}), "in_use": in_use()},
+        }
+        if self.api.get("/tasks/{task_id}", task_id=self.task["id"])["packages"]["requirements"] is not None:
+            patch["packages"].pop("file", None)
+        self.api.patch("/tasks/{task_id}", {"patch": patch}, task_id=self.task["id"])
+
+    def _finish(self, outcome: str, failed: Record | None) -> None:
+        if self._closed.acquire(blocking=False):
+            self._undo.close()
+            LEDGER.detach()
+            self.reporter.end(outcome, failed)
+            shutil.rmtree(self.folder.path, ignore_errors=True)
+
+    def _outcome(self) -> tuple[str, Record | None]:
+        if self._ending[0] == "completed" and self._exit_status and not _returned(self._main_frame):
+            return "failed", failure(
+                "exit_code", f"the script exited with status {self._exit_status}", None, self._exit_status
+            )
+        return self._ending
+
+    def _share_with_children(self) -> None:
+        """A worker process that calls `Task.init` joins this task."""
+        shared = {"CROSSDOCK_TASK_ID": self.task["id"], "CROSSDOCK_WORK": str(self.folder.path)}
+        os.environ.update(shared)
+        for name in shared:
+            self._undo.callback(os.environ.pop, name, None)
+
+    def _watch_for_the_end(self) -> None:
+        """Python tells an exit handler nothing of why the script ended, so each way is watched."""
+        atexit.register(self.close)
+        self._undo.callback(atexit.unregister, self.close)
+        self._wrap(sys, "excepthook", lambda _kind, error, _trace: self._note_exception(error))
+        for module, name in ((sys, "exit"), (builtins, "exit"), (builtins, "quit")):
+            self._wrap(module, name, self._note_exit)
+        if (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        ):
+            signal.signal(signal.SIGTERM, self._terminate)
+
+    def _wrap(self, module: object, name: str, observer: Callable[..., None]) -> None:
+        if original := getattr(module, name, None):
+
+            def observed(*args: Any, **options: Any) -> Any:
+                observer(*args, *options.values())
+                return original(*args, **options)
+
+            setattr(module, name, observed)
+            self._undo.callback(setattr, module, name, original)
+
+    def _note_exception(self, error: BaseException) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self._ending = ("aborted", None)
+        else:
+            self._ending = (
+                "failed",
+                failure("exit_code", f"the script raised {type(error).__name__}: {error}", None, 1),
+            )
+
+    def _note_exit(self, status: object = None) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._exit_status = status if isinstance(status, int) else int(status is not None)
+
+    def _terminate(self, number: int, _frame: object) -> None:
+        if os.getpid() != self._pid or self._closed.locked():
+            signal.signal(number, signal.SIG_DFL)
+            return os.kill(os.getpid(), number)
+        self._ending = ("aborted", None)
+        raise SystemExit(128 + number)
+
+    def _abort(self, grace: float) -> None:
+        print("crossdock: this task was aborted", file=sys.stderr)
+        self._ending = ("aborted", None)
+        if self._script is None:  # A notebook's kernel should outlive its task.
+            return self.close()
+        os.kill(self._pid, signal.SIGTERM)
+        time.sleep(grace)
+        self.close()
+        os._exit(128 + signal.SIGTERM)
+
+
+def _outermost_frame() -> FrameType:
+    frame = sys._getframe()
+    while frame.f_back:
+        frame = frame.f_back
+    return frame
+
+
+def _returned(frame: FrameType) -> bool:
+    """Whether the script ran to its end, so that a call of `sys.exit` on the way must have been caught."""
+    from dis import opname
+
+    return opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")

@@ -1,0 +1,70 @@
+"""The edits that this process should apply, and the parameters that it has read."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from crossdock._parameters import values
+from crossdock._runner.folder import AttemptFolder, Record
+from crossdock.errors import Invalid
+
+_LONGEST_VALUE = 100_000
+_LONGEST_NAME = 256
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._folder: AttemptFolder | None = None
+        self._stated: Record = {}
+        self._read: Record = {}
+
+    def attach(self, folder: AttemptFolder) -> None:
+        """What was read before `Task.init` is kept, and recorded now."""
+        if self._folder is None:
+            self._folder, self._stated = folder, folder.task()["parameters"]
+            self.save()
+
+    def detach(self) -> None:
+        self._folder, self._stated = None, {}
+        self._read = {section: read for section, read in self._read.items() if section == "Args"}
+
+    def attach_if_own_code(self) -> None:
+        """In a task, but not in a tool that it runs: pip's or torchrun's options are not the task's parameters."""
+        folder, script = AttemptFolder.of_this_process(), getattr(sys.modules["__main__"], "__file__", None)
+        if folder and script and os.path.realpath(script).startswith(os.path.realpath(folder.code) + os.sep):
+            self.attach(folder)
+
+    def edit_of(self, section: str, name: str) -> Record | None:
+        stated: Record = self._stated.get(section, {}).get(name, {})
+        return stated if stated.get("edited") else None
+
+    def note(self, section: str, name: str, value: object, **facts: Any) -> None:
+        """`facts` are the other fields of a Parameter."""
+        text = values.to_text(value)
+        if text is not None and len(text) > _LONGEST_VALUE:
+            text, facts = text[:1000] + "...", {**facts, "type": "too long to record"}
+        if 0 < len(name) <= _LONGEST_NAME:
+            self._read.setdefault(section, {})[name] = {"value": text, "description": "", **facts}
+
+    def save(self) -> None:
+        if self._folder and self._read:
+            self._folder.note_parameters(self._read)
+
+    def read(self) -> Record:
+        return self._read
+
+
+def edited_value(edit: Record, kind: str, optional: bool, full_name: str) -> Any:
+    """`kind` is what the script expects. If it cannot say, the edit's own type stands, or else the text's look."""
+    kind = kind or edit["type"]
+    try:
+        if not kind and edit["value"] is not None:
+            return values.guess(edit["value"])
+        return values.from_text(edit["value"], kind, optional)
+    except ValueError as error:
+        raise Invalid(f"{full_name}: {error}") from None
+
+
+LEDGER = Ledger()

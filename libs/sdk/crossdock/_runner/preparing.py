@@ -1,0 +1,117 @@
+"""Brings a task's secrets, code and environment to the node."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import crossdock
+from crossdock._api import Api, Record
+from crossdock._credentials import cache_dir
+from crossdock._environment.build import prepare as prepare_environment
+from crossdock._runner.folder import AttemptFolder
+from crossdock._runner.reporter import Reporter, failure
+from crossdock.errors import CrossdockError, Invalid
+
+
+class Prepared(NamedTuple):
+    cwd: Path
+    env: dict[str, str]
+
+
+class NotPrepared(Exception):
+    def __init__(self, failed: Record) -> None:
+        super().__init__(failed["message"])
+        self.failed = failed
+
+
+def prepare(
+    api: Api, attempt_id: str, claimed: Record, folder: AttemptFolder, reporter: Reporter
+) -> Prepared:
+    task = claimed["task"]
+    with _failing_as("environment"):
+        secrets = _secrets(api, attempt_id, task)
+    reporter.console.add_secrets(secrets.values())
+    # The environment is built with these too: a private index may need one.
+    os.environ.update({**task["env"], **{name: secrets[name] for name in task["secrets"]}})
+    with _failing_as("code"):
+        cwd = _fetch_code(api, task["code"], folder, secrets, reporter)
+    reporter.enter("environment")
+    with _failing_as("environment"):
+        environment = prepare_environment(
+            task["packages"], folder.code, cwd, cache_dir(), reporter.console.say
+        )
+    if environment.resolved:
+        reporter.found(resolved=environment.resolved)
+    env = {**_defaults(claimed), **os.environ, **environment.variables, **_attempt_variables(api, claimed)}
+    return Prepared(cwd, env)
+
+
+@contextmanager
+def _failing_as(cause: str) -> Iterator[None]:
+    try:
+        yield
+    except CrossdockError as error:
+        raise NotPrepared(failure(cause, error.message, error.remedy)) from error
+    except OSError as error:
+        raise NotPrepared(failure(cause, str(error), "Check the node's scratch space.")) from error
+
+
+def _secrets(api: Api, attempt_id: str, task: Record) -> dict[str, str]:
+    if not (task["secrets"] or task["code"]["secret"]):
+        return {}
+    return dict(api.get("/attempts/{attempt_id}/secrets", attempt_id=attempt_id)["values"])
+
+
+def _fetch_code(
+    api: Api, code: Record, folder: AttemptFolder, secrets: dict[str, str], reporter: Reporter
+) -> Path:
+    if code["snapshot"]:
+        from crossdock._code.archive import unpack
+        from crossdock._files.transfer import download_file
+
+        archive = folder.path / "code.tar.gz"
+        download_file(api, code["snapshot"], archive)
+        unpack(archive, folder.code)
+        archive.unlink()
+    elif code["repository"]:
+        from crossdock._code.checkout import clone
+
+        reporter.found(
+            code={"commit": clone(code, folder.code, secrets.get(code["secret"]), reporter.console.say)}
+        )
+    else:
+        folder.code.mkdir(exist_ok=True)
+    cwd: Path = folder.code / code["working_dir"]
+    if not cwd.is_dir():
+        raise Invalid(
+            f'the code has no folder "{code["working_dir"]}"', "Check the task's working directory."
+        )
+    return cwd
+
+
+def _defaults(claimed: Record) -> dict[str, str]:
+    """Variables that the cluster or the task may set otherwise."""
+    defaults = {"PYTHONUNBUFFERED": "1", "HF_HOME": str(cache_dir() / "huggingface")}
+    # In a pod, libraries would start a thread for each of the node's cores.
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        defaults["OMP_NUM_THREADS"] = str(math.ceil(claimed["resources"]["cpu"]))
+    return defaults
+
+
+def _attempt_variables(api: Api, claimed: Record) -> dict[str, str]:
+    package = Path(crossdock.__file__).parent
+    path = [str(package / "_runner" / "site"), str(package.parent), os.environ.get("PYTHONPATH")]
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, path)),
+        "CROSSDOCK_TOKEN": api.credentials.token,
+        "CROSSDOCK_TASK_ID": claimed["task"]["id"],
+        "CROSSDOCK_GPUS": f"{claimed['resources']['gpu'] or 0:g}",
+        "CROSSDOCK_CPUS": f"{claimed['resources']['cpu']:g}",
+        "CROSSDOCK_NODE_ADDRESS": os.environ.get("CROSSDOCK_NODE_ADDRESS") or os.uname().nodename,
+        "TRACEPARENT": claimed["traceparent"],
+    }

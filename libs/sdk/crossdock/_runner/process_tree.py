@@ -1,0 +1,127 @@
+"""Runs a command, and ends every process that descends from it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Literal
+
+Stream = Literal["stdout", "stderr"]
+
+_PR_SET_CHILD_SUBREAPER = 36
+_DRAIN_TIME = 5
+
+
+class Command:
+    def __init__(
+        self,
+        words: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        on_output: Callable[[Stream, bytes], None],
+        on_exit: Callable[[int], None],
+    ) -> None:
+        """`on_exit` gets the exit status, or minus the number of the signal that killed it."""
+        _adopt_orphans()
+        self._process = subprocess.Popen(
+            words,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        pipes = (("stdout", self._process.stdout), ("stderr", self._process.stderr))
+        self._readers = [
+            threading.Thread(target=_pump, args=(*pipe, on_output), daemon=True) for pipe in pipes
+        ]
+        for thread in (*self._readers, threading.Thread(target=self._reap, args=[on_exit], daemon=True)):
+            thread.start()
+
+    def end(self, grace: float) -> None:
+        """End whatever is left of it, and read its output to the last byte."""
+        end_descendants(grace, self._process.pid)
+        for reader in self._readers:
+            reader.join(_DRAIN_TIME)
+
+    def _reap(self, on_exit: Callable[[int], None]) -> None:
+        """Adopted orphans too, or they would stay as zombies."""
+        with suppress(ChildProcessError):
+            while True:
+                pid, status = os.wait()
+                if pid == self._process.pid:
+                    self._process.returncode = os.waitstatus_to_exitcode(status)
+                    on_exit(self._process.returncode)
+
+
+def end_descendants(grace: float, group: int | None = None) -> None:
+    """SIGTERM for all that descend from this process or are in `group`; after `grace` seconds, SIGKILL."""
+    deadline, number = time.monotonic() + grace, signal.SIGTERM
+    warned: set[int] = set()
+    # A process stuck in a driver does not die. The cluster then holds its room, and the runner goes on.
+    while (living := _descendants(group)) and time.monotonic() < deadline + _DRAIN_TIME:
+        if time.monotonic() >= deadline:
+            number, warned = signal.SIGKILL, set()
+        for pid in living - warned:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+        warned |= living
+        time.sleep(0.05)
+
+
+def _descendants(group: int | None) -> set[int]:
+    children: dict[int, list[int]] = {}
+    found = set()
+    for pid, parent, its_group in _living():
+        children.setdefault(parent, []).append(pid)
+        if its_group == group:
+            found.add(pid)
+    unvisited = [os.getpid(), *found]
+    while unvisited:
+        fresh = set(children.get(unvisited.pop(), ())) - found
+        found |= fresh
+        unvisited += fresh
+    return found
+
+
+def _living() -> Iterator[tuple[int, int, int]]:
+    """Each process that is not a zombie, with its parent and its group."""
+    return _from_proc() if os.path.exists("/proc/self/stat") else _from_ps()
+
+
+def _from_proc() -> Iterator[tuple[int, int, int]]:
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
+            state, parent, group = stat.read().rpartition(b")")[2].split()[:3]
+            if state != b"Z":
+                yield int(name), int(parent), int(group)
+
+
+def _from_ps() -> Iterator[tuple[int, int, int]]:
+    with subprocess.Popen(["ps", "-Ao", "pid=,ppid=,pgid=,state="], stdout=subprocess.PIPE, text=True) as ps:
+        for pid, parent, group, state in map(str.split, ps.stdout or ()):
+            if not state.startswith("Z") and int(pid) != ps.pid:
+                yield int(pid), int(parent), int(group)
+
+
+def _adopt_orphans() -> None:
+    """So that a daemon stays our descendant. macOS cannot: there, one that also leaves its group is lost."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _pump(stream: Stream, pipe: IO[bytes], on_output: Callable[[Stream, bytes], None]) -> None:
+    with pipe:
+        while data := os.read(pipe.fileno(), 65536):
+            on_output(stream, data)

@@ -1,0 +1,144 @@
+"""All that an attempt tells Crossdock while it lasts, from threads, so that its command never waits."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from crossdock import errors
+from crossdock._api import Api, Record
+from crossdock._runner.folder import AttemptFolder
+from crossdock._tracking.console import Console
+from crossdock._tracking.shipper import Shipper
+from crossdock._tracking.spool import Spool
+
+_LONG_POLL = 25
+_PROGRESS_PERIOD = 0.5
+_RETRY_PERIOD = 1
+
+
+def failure(cause: str, message: str, remedy: str | None = None, exit_code: int | None = None) -> Record:
+    return {"cause": cause, "message": message, "remedy": remedy, "exit_code": exit_code}
+
+
+class Reporter:
+    """Used by the runner on a node, and by `Task.init` on the user's own machine."""
+
+    def __init__(
+        self, api: Api, attempt_id: str, folder: AttemptFolder, on_stop: Callable[[float], None]
+    ) -> None:
+        """If Crossdock wants the attempt to stop, another thread calls `on_stop` with the seconds of grace."""
+        self.spool = Spool(folder.spool)
+        self.console = Console(self.spool, [api.credentials.token])
+        self._api = api
+        self._attempt_id = attempt_id
+        self._folder = folder
+        self._on_stop = on_stop
+        self._shipper = Shipper(api, attempt_id, folder.spool)
+        self._stages: dict[str, float] = {}
+        self._findings: Record = {}
+        self._news = threading.Event()
+        self._over = False
+
+    def start(self) -> None:
+        self._shipper.start()
+        for work in (self._heartbeat, self._report_progress):
+            threading.Thread(target=work, name="crossdock-reporter", daemon=True).start()
+
+    def enter(self, stage: str) -> None:
+        self._stages = {**self._stages, stage: time.monotonic()}
+        self._news.set()
+
+    def found(self, **findings: Any) -> None:
+        """Fields of a Progress."""
+        self._findings = {**self._findings, **findings}
+        self._news.set()
+
+    def end(self, outcome: str, failed: Record | None = None, interrupted: bool = False) -> None:
+        """Ship the rest, then report the end. Raises if Crossdock is out of reach for the attempt's patience."""
+        self._over = True
+        self.enter("finish")
+        self.console.close()
+        deadline = time.monotonic() + self._api.patience
+        if not self._shipper.finish(self._api.patience) and outcome == "completed":
+            message = f"the command ended well, but its output could not all be sent: {self._shipper.problem}"
+            outcome, failed = (
+                "failed",
+                failure("lost", message, "Raise the task's `patience`, and run it again."),
+            )
+        if failed:
+            words = {
+                name: failed[name] and self.console.mask(failed[name])[:4000]
+                for name in ("message", "remedy")
+            }
+            failed = {**failed, **words, "last_lines": self.console.last_lines()}
+        end = {"outcome": outcome, "failure": failed, "interrupted": interrupted}
+        while True:
+            try:
+                # Made again for each try, since the ages in it grow.
+                return self._send("end", end)
+            except errors.Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY_PERIOD)
+
+    def _send(self, what: str, extra: Record) -> None:
+        now = time.monotonic()
+        body = {
+            "stages": [{"stage": stage, "age": now - began} for stage, began in self._stages.items()],
+            **extra,
+        }
+        try:
+            self._post(
+                what, {**body, **self._findings, "parameters": self._masked(self._folder.parameters())}
+            )
+        except errors.Invalid as error:  # What it found is over a limit. Its status matters more.
+            self.console.say(f"The parameters and versions were not recorded: {error.message}")
+            self._post(what, body)
+
+    def _post(self, what: str, body: Record) -> None:
+        if what == "end":
+            self._api.post("/attempts/{attempt_id}/end", body, attempt_id=self._attempt_id, patience=0)
+        else:
+            self._api.post("/attempts/{attempt_id}/progress", body, attempt_id=self._attempt_id, patience=0)
+
+    def _masked(self, parameters: Record) -> Record:
+        for section in parameters.values():
+            for parameter in section.values():
+                for field in ("value", "description"):
+                    parameter[field] = parameter.get(field) and self.console.mask(parameter[field])
+        return parameters
+
+    def _report_progress(self) -> None:
+        stamp = self._folder.parameters_stamp()
+        while not self._over:
+            news = self._news.wait(_PROGRESS_PERIOD)
+            self._news.clear()
+            before, stamp = stamp, self._folder.parameters_stamp()
+            try:
+                if (news or stamp != before) and not self._over:
+                    self._send("progress", {})
+            except errors.Unavailable:
+                time.sleep(_RETRY_PERIOD)
+                self._news.set()
+            except errors.CrossdockError:
+                return  # The attempt is over, which the heartbeat acts on; or else `end` says it all again.
+
+    def _heartbeat(self) -> None:
+        while not self._over:
+            try:
+                wanted = self._api.get(
+                    "/attempts/{attempt_id}/wanted",
+                    attempt_id=self._attempt_id,
+                    query={"wait": _LONG_POLL},
+                    timeout=_LONG_POLL + 15,
+                    patience=0,
+                )
+            except errors.CrossdockError:
+                time.sleep(_RETRY_PERIOD)
+                continue
+            if wanted["state"] == "stop" and not self._over:
+                return self._on_stop(wanted["grace"])
+        return None

@@ -1,0 +1,278 @@
+"""`Task`: making tasks, and being one."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from crossdock import _sending
+from crossdock._api import Api, Record, default_api, new_id
+from crossdock._parameters import hook
+from crossdock._parameters.ledger import LEDGER
+from crossdock._runner.folder import AttemptFolder
+from crossdock._task_record import TaskRecord, TaskStatusEnum, TaskTypes, status_words
+from crossdock._tracking.logger import Logger
+from crossdock._tracking.spool import Spool
+from crossdock.errors import Invalid, NotFound
+
+if TYPE_CHECKING:
+    from crossdock._local_run import LocalRun
+
+Settings = TypeVar("Settings")
+
+# From the import on, since scripts often parse their arguments before they call `Task.init`.
+hook.watch(argparse)
+
+
+class Task(TaskRecord):
+    """One recorded run of some code. Get one from `init`, `create`, `clone` or `get_task`."""
+
+    TaskTypes = TaskTypes
+    TaskStatusEnum = TaskStatusEnum
+
+    _current: ClassVar[Task | None] = None
+
+    def __init__(self, api: Api, record: Record) -> None:
+        super().__init__(api, record)
+        self._logger: Logger | None = None
+        self._local_run: LocalRun | None = None
+
+    @classmethod
+    def init(
+        cls,
+        project_name: str | None = None,
+        task_name: str | None = None,
+        task_type: str = TaskTypes.training,
+        tags: Sequence[str] | None = None,
+        reuse_last_task_id: bool = False,
+        output_uri: str | bool | None = None,
+    ) -> Task:
+        """Track this script. On a node, and when called again, it returns the task that is already running.
+
+        Each run is a new task, so `reuse_last_task_id` is taken and not used.
+        """
+        task = cls.current_task()
+        if task is None:
+            from crossdock._local_run import LocalRun
+
+            script = _sending.this_script()
+            fields = _naming(project_name, task_name or (script.stem if script else "interactive"), task_type)
+            fields |= {"tags": list(tags or ()), "system_tags": ["development"]}
+            api = default_api()
+            if isinstance(output_uri, str):
+                from crossdock._files.transfer import check_output_uri
+
+                check_output_uri(api, output_uri)
+                fields["output_uri"] = output_uri
+            run = LocalRun(api, api.post("/tasks", fields)["id"])
+            print(f"crossdock: tracking this run as task {run.task['id']}", file=sys.stderr)
+            task = cls._become(run.api, run.folder, run.reporter.spool)
+            task._local_run = run
+            run.start()
+        task.output_uri = output_uri
+        return task
+
+    @classmethod
+    def current_task(cls) -> Task | None:
+        if Task._current is None and (folder := AttemptFolder.of_this_process()):
+            cls._become(default_api(), folder, Spool(folder.spool))
+        return Task._current
+
+    @classmethod
+    def running_locally(cls) -> bool:
+        """False on a node."""
+        task = cls.current_task()
+        return task is None or task._record["attempts"][-1]["cluster"] is None
+
+    @classmethod
+    def create(
+        cls,
+        project_name: str | None = None,
+        task_name: str | None = None,
+        task_type: str | None = None,
+        repo: str | None = None,
+        branch: str | None = None,
+        commit: str | None = None,
+        script: str | None = None,
+        working_directory: str | None = None,
+        packages: Sequence[str] | bool | None = None,
+        requirements_file: str | Path | None = None,
+        docker: str | None = None,
+        argparse_args: Sequence[tuple[str, Any]] | Mapping[str, Any] | None = None,
+        repo_secret: str | None = None,
+    ) -> Task:
+        """A draft that runs `script`, from a git URL or, with no `repo` or with a folder, from a working tree.
+
+        `script` is a path from `working_directory`, and that from the repository's root. `repo_secret` names the
+        team secret that opens a private repository.
+        """
+        api = default_api()
+        fields = _naming(project_name, task_name or Path(script or "task").stem, task_type)
+        if repo and not Path(repo).is_dir():
+            fields["code"] = _git_code(repo, branch, commit, working_directory, script, repo_secret)
+        elif script:
+            fields |= _sending.store_code(api, Path(repo or ".", working_directory or "."), Path(script))
+        if script:
+            fields["command"] = ["python", fields["code"]["entry_point"]]
+        if packages is False or isinstance(packages, (list, tuple)):
+            fields["packages"] = {"requirements": "\n".join(packages or ())}
+        elif requirements_file:
+            on_node = "snapshot" not in fields.get("code", {}) and not Path(requirements_file).is_file()
+            fields["packages"] = (
+                {"file": str(requirements_file)}
+                if on_node
+                else {"requirements": _sending.requirements(requirements_file)}
+            )
+        task = cls(api, api.post("/tasks", {**fields, "container": {"image": docker}}))
+        if argparse_args:
+            task.update_parameters(
+                {
+                    f"Args/{name.lstrip('-').replace('-', '_')}": value
+                    for name, value in dict(argparse_args).items()
+                }
+            )
+        return task
+
+    @classmethod
+    def get_task(
+        cls, task_id: str | None = None, project_name: str | None = None, task_name: str | None = None
+    ) -> Task:
+        """By its id or a unique prefix of it, or else the newest with that name."""
+        api = default_api()
+        if task_id:
+            return cls(api, api.get("/tasks/{task_id}", task_id=task_id))
+        for record in api.pages("/tasks", {"project": project_name, "name": task_name}):
+            if record["name"] == task_name:
+                return cls(api, record)
+        raise NotFound(f'there is no task named "{task_name}"', "Give its id, or its project and whole name.")
+
+    @classmethod
+    def get_tasks(
+        cls,
+        project_name: str | None = None,
+        task_name: str | None = None,
+        tags: Sequence[str] | None = None,
+        status: Sequence[str] | str | None = None,
+    ) -> list[Task]:
+        """Newest first. `task_name` is a part of the name, and a task must have all the `tags`."""
+        api = default_api()
+        query = {
+            "project": project_name,
+            "name": task_name,
+            "tag": tags,
+            "status": status_words(status or ()),
+        }
+        return [cls(api, record) for record in api.pages("/tasks", query)]
+
+    @classmethod
+    def clone(
+        cls,
+        source_task: Task | str,
+        name: str | None = None,
+        comment: str | None = None,
+        project: str | None = None,
+    ) -> Task:
+        """A draft with the same code, packages, resources and parameters."""
+        api, patch = default_api(), _sending.stated({"name": name, "comment": comment, "project": project})
+        return cls(
+            api,
+            api.post("/tasks/{task_id}/clone", {"id": new_id(), "patch": patch}, task_id=_id_of(source_task)),
+        )
+
+    @classmethod
+    def enqueue(cls, task: Task | str, queue_name: str) -> Task:
+        api = default_api()
+        return cls(api, api.post("/tasks/{task_id}/enqueue", {"queue": queue_name}, task_id=_id_of(task)))
+
+    def connect(self, mutable: Settings, name: str | None = None) -> Settings:
+        """Record a dict's or dataclass's values under the section `name`. A clone's edits replace them in place."""
+        from crossdock._parameters.connecting import connect
+
+        self._require_current("connect settings")
+        if not isinstance(mutable, argparse.ArgumentParser):  # That is recorded when it parses.
+            connect(mutable, name or ("Args" if isinstance(mutable, argparse.Namespace) else "General"))
+        return mutable
+
+    def get_logger(self) -> Logger:
+        self._require_current("report")
+        assert self._logger is not None, "the current task has one"
+        return self._logger
+
+    def execute_remotely(self, queue_name: str | None = None, exit_process: bool = True) -> None:
+        """Send this script to a queue, and exit. With no queue it is left as a draft. On a node it does nothing."""
+        self._require_current("be sent")
+        if self._local_run is None:
+            return
+        self._local_run.hand_over()
+        self.close()
+        if queue_name:
+            Task.enqueue(self, queue_name)
+        state = (
+            f'is queued on "{queue_name}". Follow it: crossdock task logs -f {self.id[:8]}'
+            if queue_name
+            else "is a draft"
+        )
+        print(f"crossdock: task {self.id} {state}", file=sys.stderr)
+        if exit_process:
+            sys.exit(0)
+
+    def flush(self, wait_for_uploads: bool = False) -> bool:
+        return self._logger is None or self._logger.flush()
+
+    def close(self) -> None:
+        """End a run on your own machine, so that `init` can start another. On a node it only flushes."""
+        self.flush()
+        if self._local_run is not None:
+            self._local_run.close()
+            self._local_run, self._logger, Task._current = None, None, None
+            self._api = default_api()
+
+    @classmethod
+    def _become(cls, api: Api, folder: AttemptFolder, spool: Spool) -> Task:
+        task = Task._current = cls(api, folder.task())
+        task._logger = Logger(spool)
+        LEDGER.attach(folder)
+        return task
+
+    def _require_current(self, action: str) -> None:
+        if self is not Task._current:
+            raise Invalid(f"only the task that this process runs can {action}", "Get it from `Task.init`.")
+
+    def _parameters(self) -> Record:
+        if self is not Task._current:
+            return super()._parameters()
+        stated, read = self._record["parameters"], LEDGER.read()
+        return {
+            section: {**stated.get(section, {}), **read.get(section, {})} for section in {**stated, **read}
+        }
+
+    def _configure(self, patch: Record) -> None:
+        """The line that configured the task runs again on its node, where a clone's edits must stand."""
+        if self is not Task._current or self._local_run is not None:
+            super()._configure(patch)
+
+
+def _id_of(task: Task | str) -> str:
+    return task if isinstance(task, str) else task.id
+
+
+def _naming(project: str | None, name: str, kind: str | None) -> Record:
+    return _sending.stated({"id": new_id(), "project": project, "name": name, "type": kind and str(kind)})
+
+
+def _git_code(
+    repo: str,
+    branch: str | None,
+    commit: str | None,
+    working_dir: str | None,
+    script: str | None,
+    secret: str | None,
+) -> Record:
+    from crossdock._code.checkout import pin
+
+    # Where the user's own git cannot see the repository, the first run pins the branch instead.
+    code = {"repository": repo, "branch": branch, "commit": commit or pin(repo, branch), "secret": secret}
+    return _sending.stated({**code, "working_dir": working_dir, "entry_point": script})

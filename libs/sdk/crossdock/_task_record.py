@@ -1,0 +1,274 @@
+"""What any task offers, whether or not it runs in this process: reading, editing, waiting and aborting."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+from crossdock import _sending
+from crossdock._api import Api, Record
+from crossdock._parameters import values
+from crossdock._tracking import reading
+from crossdock.errors import Unavailable, UnexpectedStatus
+
+if TYPE_CHECKING:
+    from crossdock._artifacts import Artifact
+
+ENDED = ("completed", "failed", "aborted")
+_OUTAGE_PATIENCE = 3600
+
+
+class _Word(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class TaskTypes(_Word):
+    training = "training"
+    testing = "testing"
+    inference = "inference"
+    data_processing = "data_processing"
+    application = "application"
+    monitor = "monitor"
+    controller = "controller"
+    optimizer = "optimizer"
+    service = "service"
+    qc = "qc"
+    custom = "custom"
+
+
+class TaskStatusEnum(_Word):
+    """ClearML's names are aliases of ours."""
+
+    draft = created = "draft"
+    queued = "queued"
+    pending = "pending"
+    running = in_progress = "running"
+    completed = published = closed = "completed"
+    failed = "failed"
+    aborted = stopped = "aborted"
+
+
+def status_words(statuses: str | Iterable[str]) -> list[str]:
+    given = [statuses] if isinstance(statuses, str) else statuses
+    return [str(TaskStatusEnum.__members__.get(str(status).lower(), status)) for status in given]
+
+
+def next_state(api: Api, task_id: str, after: int | None, wait: float = 25) -> Record:
+    """The task in brief, once it is newer than version `after` or `wait` seconds have passed."""
+    patience = None if after is None else _OUTAGE_PATIENCE if wait >= 25 else wait
+    query = {"after": after, "wait": max(wait, 0)}
+    return dict(api.get("/tasks/{task_id}/state", task_id=task_id, query=query, patience=patience))
+
+
+class TaskRecord:
+    def __init__(self, api: Api, record: Record) -> None:
+        self._api = api
+        self._record = record
+
+    def __repr__(self) -> str:
+        return f"Task(id={self.id!r}, name={self.name!r})"
+
+    @property
+    def id(self) -> str:
+        return str(self._record["id"])
+
+    task_id = id
+
+    @property
+    def name(self) -> str:
+        return str(self._record["name"])
+
+    @property
+    def status(self) -> str:
+        """As it is now: `draft`, `queued`, `pending`, `running`, `completed`, `failed` or `aborted`."""
+        return self.get_status()
+
+    @property
+    def output_uri(self) -> str | None:
+        """Where its models and artifacts go. Set True for the default store, or `s3://bucket/path`."""
+        uri: str | None = self._record["output_uri"]
+        return uri
+
+    @output_uri.setter
+    def output_uri(self, uri: str | bool | None) -> None:
+        from crossdock._files.transfer import check_output_uri
+
+        # The default store takes the place of a bucket only if the task has none of its own.
+        if isinstance(uri, str) and uri != self.output_uri:
+            check_output_uri(self._api, uri)
+            self._edit({"output_uri": uri})
+
+    @property
+    def artifacts(self) -> dict[str, Artifact]:
+        from crossdock._artifacts import Artifact
+
+        return {
+            name: Artifact(self._api, name, record)
+            for name, record in self.export_task()["artifacts"].items()
+        }
+
+    @property
+    def models(self) -> dict[str, Any]:
+        return self.get_models()
+
+    def export_task(self) -> Record:
+        """The whole record, as `crossdock task show --json` prints it."""
+        self.reload()
+        return self._record
+
+    def reload(self) -> None:
+        self._record = self._api.get("/tasks/{task_id}", task_id=self.id)
+
+    def get_status(self) -> str:
+        return str(next_state(self._api, self.id, None)["status"])
+
+    def get_project_name(self) -> str:
+        return str(self._record["project"])
+
+    def get_tags(self) -> list[str]:
+        return list(self.export_task()["tags"])
+
+    def set_tags(self, tags: Sequence[str]) -> None:
+        self._edit({"tags": list(tags)})
+
+    def add_tags(self, tags: Sequence[str] | str) -> None:
+        self.set_tags(
+            list(dict.fromkeys([*self.get_tags(), *(tags.split() if isinstance(tags, str) else tags)]))
+        )
+
+    def get_parameters(self, cast: bool = False) -> dict[str, Any]:
+        """By `Section/name`: as text or, with `cast`, with their types."""
+        return {
+            f"{section}/{name}": values.from_text(each["value"], each["type"])
+            if cast
+            else each["value"] or ""
+            for section, parameters in self._parameters().items()
+            for name, each in parameters.items()
+        }
+
+    def get_parameter(self, name: str, default: Any = None, cast: bool = False) -> Any:
+        return self.get_parameters(cast).get(name, default)
+
+    def set_parameter(self, name: str, value: Any) -> None:
+        """Edit a draft. The value is checked against the type that the script declared."""
+        self.update_parameters({name: value})
+
+    def update_parameters(self, parameters: Mapping[str, Any]) -> None:
+        plain = {name: _as_json(value) for name, value in parameters.items()}
+        self._record = self._api.patch("/tasks/{task_id}", {"parameters": plain}, task_id=self.id)
+
+    def set_resources(
+        self,
+        gpus: float | None = None,
+        cpus: float | None = None,
+        memory: str | int | None = None,
+        time_limit: str | float | None = None,
+    ) -> None:
+        """Ask for other amounts than the queue's default, within its maximum. `memory="6Gi"`, `time_limit="2h"`."""
+        self._configure(
+            _sending.stated({"resources": _sending.resources(gpus, cpus, memory), "time_limit": time_limit})
+        )
+
+    def set_environment(
+        self, variables: Mapping[str, str] | None = None, secrets: Sequence[str] | None = None
+    ) -> None:
+        """Add variables for the command on its node, and name the team secrets that it gets as variables."""
+        env = {name: str(value) for name, value in (variables or {}).items()}
+        self._configure(_sending.stated({"env": env, "secrets": None if secrets is None else list(secrets)}))
+
+    def set_base_docker(self, docker_image: str | None = None) -> None:
+        """The image to run in on Kubernetes, in place of the queue's."""
+        self._configure({"container": {"image": docker_image}})
+
+    def set_packages(self, packages: str | Sequence[str]) -> None:
+        """A list of requirements, or the path of a requirements file."""
+        self._configure({"packages": {"file": None, "requirements": _sending.requirements(packages)}})
+
+    def wait_for_status(
+        self,
+        status: Iterable[str] = ("completed", "aborted"),
+        raise_on_status: Iterable[str] | None = ("failed",),
+        check_interval_sec: float | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Raises UnexpectedStatus on one of `raise_on_status`, or if the task ends in a status that is not awaited.
+
+        Changes are pushed, so `check_interval_sec` is taken and not used.
+        """
+        wanted, unwanted = status_words(status), status_words(raise_on_status or ())
+        deadline, state = time.monotonic() + (timeout or float("inf")), next_state(self._api, self.id, None)
+        while state["status"] not in (*wanted, *unwanted, *ENDED):
+            if time.monotonic() >= deadline:
+                raise Unavailable(f"task {self.id} is still {state['status']} after {timeout:g} s")
+            state = next_state(self._api, self.id, state["version"], min(25, deadline - time.monotonic()))
+        self.reload()
+        if state["status"] not in wanted or state["status"] in unwanted:
+            why = state["failure"] or {"message": state["reason"], "remedy": None}
+            raise UnexpectedStatus(
+                ": ".join(filter(None, (f"task {self.id} is {state['status']}", why["message"]))),
+                why["remedy"],
+            )
+
+    def mark_stopped(self, force: bool = False, status_message: str | None = None) -> None:
+        """Abort it. A running task becomes `aborted` once its processes have ended."""
+        self._record = self._api.post(
+            "/tasks/{task_id}/abort", {"reason": status_message or ""}, task_id=self.id
+        )
+
+    def delete(self) -> bool:
+        self._api.delete("/tasks/{task_id}", task_id=self.id)
+        return True
+
+    def get_models(self) -> dict[str, Any]:
+        """`{"input": [...], "output": [...]}`, oldest first."""
+        from crossdock._models import task_models
+
+        return dict(task_models(self._api, self.id))
+
+    def upload_artifact(
+        self,
+        name: str,
+        artifact_object: object,
+        metadata: Mapping[str, object] | None = None,
+        wait_on_upload: bool = True,
+    ) -> bool:
+        """Store a file, a folder or plain data. It always waits for the upload."""
+        from crossdock._artifacts import upload_artifact
+
+        return upload_artifact(self._api, self.id, name, artifact_object, self.output_uri, metadata)
+
+    def get_reported_scalars(self, max_samples: int = 0) -> dict[str, dict[str, Record]]:
+        return reading.reported_scalars(self._api, self.id, max_samples)
+
+    def get_reported_single_values(self) -> dict[str, float]:
+        return reading.reported_single_values(self._api, self.id)
+
+    def get_reported_single_value(self, name: str) -> float | None:
+        return self.get_reported_single_values().get(name)
+
+    def get_last_scalar_metrics(self) -> dict[str, dict[str, dict[str, float]]]:
+        return reading.last_scalar_metrics(self._api, self.id)
+
+    def _parameters(self) -> Record:
+        return dict(self.export_task()["parameters"])
+
+    def _configure(self, patch: Record) -> None:
+        """Change what the task runs."""
+        self._edit(patch)
+
+    def _edit(self, patch: Record) -> None:
+        self._record = self._api.patch("/tasks/{task_id}", {"patch": patch}, task_id=self.id)
+
+
+def _as_json(value: Any) -> Any:
+    """JSON's own values keep their type, for a parameter that no run has recorded yet."""
+    text = values.to_text(value)
+    keeps_type = values.is_checked(kind := values.kind_of(value)) and text not in (
+        "NaN",
+        "Infinity",
+        "-Infinity",
+    )
+    return values.from_text(text, kind) if keeps_type else text
