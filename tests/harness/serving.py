@@ -1,0 +1,65 @@
+"""Endpoints whose engine is a small program that ships inside the model."""
+
+import json
+import shutil
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from crossdock._endpoint import Endpoint
+from crossdock._models import OutputModel
+from crossdock._transport import Transport
+from crossdock.errors import NotFound
+
+SMALL_ENGINE = Path(__file__).parents[1] / "serving" / "small_engine.py"
+COMMAND = ["python", "{model_dir}/engine.py", "{host}", "{port}", "{model_dir}", "{name}"]
+
+
+def small_model(answer="Brindlemark it is", name="small"):
+    """The id of a new model that always gives `answer`. With None, one that cannot load."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(SMALL_ENGINE, Path(folder, "engine.py"))
+        if answer is not None:
+            Path(folder, "answer.txt").write_text(answer)
+        model = OutputModel(name=name)
+        model.update_weights_package(weights_path=folder)
+    return model.id
+
+
+@contextmanager
+def acting_on(stack):
+    """Point this process's SDK at the stack."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("CROSSDOCK_URL", "CROSSDOCK_TOKEN"):
+            patch.setenv(name, stack.env[name])
+        yield
+
+
+@contextmanager
+def small_endpoint(model_id=None, engine=None, **options):
+    options = {"resources": {"cpu": 0.1}, "engine": {"command": COMMAND, **(engine or {})}, **options}
+    endpoint = Endpoint.create(model_id or small_model(), **options)
+    try:
+        yield endpoint
+    finally:
+        with suppress(NotFound):
+            endpoint.delete()
+
+
+def openai_client(endpoint, token):
+    import openai  # Slow to import, and most test runs do not need it.
+
+    return openai.OpenAI(base_url=endpoint.url, api_key=token, max_retries=0, timeout=60)
+
+
+def ask(client, prompt="Hello", model="any", **options):
+    return client.chat.completions.create(
+        model=model, messages=[{"role": "user", "content": prompt}], **options
+    )
+
+
+def engine_state(address, action="state"):
+    """Asks the small engine itself, at the address that its answers give as `system_fingerprint`."""
+    return json.loads(Transport().request("GET", f"http://{address}/test/{action}").data)
