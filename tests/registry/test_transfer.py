@@ -228,8 +228,9 @@ def test_a_file_removed_from_the_store_is_reported_and_sent_again(store, api, ma
 def test_large_files_go_straight_to_s3(s3_stack, s3_lab, watched, make, tmp_path):
     api = watched(s3_stack.api)
     fetched(api, upload_file(api, make(LARGE)), tmp_path)
-    for method in ("PUT", "GET"):
-        assert sum(url.startswith(s3_lab.endpoint) for url in api.transport.urls(method)) == 3
+    pieces = [url for url in api.transport.urls("PUT") + api.transport.urls("GET") if "/location" not in url]
+    assert pieces
+    assert all(url.startswith(s3_lab.endpoint) for url in pieces)
 
 
 def test_two_teams_with_one_output_uri_keep_apart(s3_stack, s3_lab, make, tmp_path):
@@ -243,6 +244,24 @@ def test_two_teams_with_one_output_uri_keep_apart(s3_stack, s3_lab, make, tmp_pa
     assert Bucket(s3_stack, s3_lab, "shared").keys() == [
         f"my models/v1/{team}/{tail}" for team in ("blue", "red")
     ]
+
+
+def test_a_tasks_output_uri_takes_its_models_and_artifacts(s3_stack, s3_lab, make):
+    path = make(1000)
+    script = f"""
+from crossdock import OutputModel, Task
+task = Task.init(project_name="Chat", task_name="placed")
+task.output_uri = "s3://crossdock/teams/default/run"
+OutputModel(task=task).update_weights({str(path)!r}, auto_delete_file=False)
+task.upload_artifact("scores", [0.5])
+assert task.artifacts["scores"].get() == [0.5]
+assert [(model.name, model.project) for model in task.get_models()["output"]] == [("placed", "Chat")]
+"""
+    (path.parent / "train.py").write_text(script)
+    s3_stack.python("train.py", cwd=path.parent)
+    placed = [key for key in Bucket(s3_stack, s3_lab).keys("sha256") if key.startswith("teams/default/run/")]
+    assert len(placed) == 2
+    assert any(key.endswith(describe(path)["digest"]) for key in placed)
 
 
 @pytest.mark.parametrize(

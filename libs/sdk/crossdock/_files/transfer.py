@@ -21,8 +21,11 @@ from crossdock.errors import Conflict, CrossdockError, Invalid, NotFound, Unavai
 PIECE = 8 * 2**20
 """A file up to this size moves in one request."""
 
-_BYTES_IN_FLIGHT = 6 * PIECE
+_PART_BYTES_IN_FLIGHT = 6 * PIECE
 """For one large file."""
+_RANGE = 4 * 2**20
+"""Smaller than a part, since reading an answer holds its bytes twice."""
+_RANGES_AT_ONCE = 6
 _LARGE_AT_ONCE = 2
 _SMALL_AT_ONCE = 8
 _LOOKUP_BATCH = 1000
@@ -138,7 +141,7 @@ def _send_parts(api: Api, shortcut: wire.Shortcut, upload: Record, path: Path) -
     def send(part: Record) -> None:
         wire.put_part(api, shortcut, upload["id"], part, _read(path, part["offset"], part["size"]))
 
-    for_each(send, upload["parts"], max(1, _BYTES_IN_FLIGHT // upload["parts"][0]["size"]))
+    for_each(send, upload["parts"], max(1, _PART_BYTES_IN_FLIGHT // upload["parts"][0]["size"]))
 
 
 def _read(path: Path, offset: int, size: int) -> bytes:
@@ -174,10 +177,8 @@ def _pieces(api: Api, shortcut: wire.Shortcut, file: Record) -> Iterator[bytes]:
         yield wire.get_whole(api, file["digest"])
         return
     location = api.get("/files/{digest}/location", digest=file["digest"])
-    ranges = [range(start, min(start + PIECE, size)) for start in range(0, size, PIECE)]
-    yield from in_order(
-        lambda each: wire.get_range(api, shortcut, location, each), ranges, _BYTES_IN_FLIGHT // PIECE
-    )
+    ranges = [range(start, min(start + _RANGE, size)) for start in range(0, size, _RANGE)]
+    yield from in_order(lambda each: wire.get_range(api, shortcut, location, each), ranges, _RANGES_AT_ONCE)
 
 
 def _write_verified(pieces: Iterable[bytes], file: Record, destination: Path) -> bool:
