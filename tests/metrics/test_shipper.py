@@ -143,3 +143,15 @@ def test_lines_that_the_disk_will_not_take_are_shipped_from_memory(run, monkeypa
     run.console.feed("stderr", b"OSError: No space left on device\n")
     assert run.shipper().finish(60)
     assert run.lines() == ["OSError: No space left on device"]
+
+
+def test_a_completed_tasks_output_is_whole_and_its_reported_text_is_masked(stack):
+    task_id = stack.submit(
+        "import os; from crossdock import Logger\n"
+        "log = Logger.current_logger()\n"
+        "log.report_text('token ' + os.environ['CROSSDOCK_TOKEN'])\n"
+        "for step in range(50_000): log.report_scalar('loss', 'train', 0.5, step)"
+    )
+    stack.wait(task_id, "completed")
+    assert reported_scalars(stack.api, task_id)["loss"]["train"]["x"] == list(range(50_000))
+    assert "token ***" in stack.console(task_id)
