@@ -1,6 +1,7 @@
 """Endpoints: a model served behind an OpenAI-compatible URL, by replicas that are tasks."""
 
 import ipaddress
+import re
 import socket
 from datetime import datetime
 from enum import StrEnum
@@ -19,13 +20,18 @@ NAME_PUNCTUATION = "._-"
 
 
 def _fits_a_url(name: str) -> str:
-    plain = name.isascii() and all(letter.isalnum() or letter in NAME_PUNCTUATION for letter in name)
-    if not (plain and name[:1].isalnum() and len(name) <= NAME_LENGTH):
+    if len(name) > NAME_LENGTH or not re.fullmatch(f"[A-Za-z0-9][A-Za-z0-9{NAME_PUNCTUATION}]*", name):
         raise ValueError(
             f"an endpoint's name is part of its URL: use up to {NAME_LENGTH} letters, digits, dots, hyphens "
             "and underscores, starting with a letter or digit"
         )
     return name
+
+
+def _starts_an_id(text: str) -> str:
+    if not re.fullmatch("[0-9a-fA-F]{1,32}", text):
+        raise ValueError("give a model's id or the start of it; `crossdock model list` shows the ids")
+    return text
 
 
 def _takes_the_port(command: list[str]) -> list[str]:
@@ -46,7 +52,7 @@ def _one_node(host: str) -> str:
 
 
 EndpointName = Annotated[str, AfterValidator(_fits_a_url)]
-ModelId = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{1,32}$")]
+ModelId = Annotated[str, AfterValidator(_starts_an_id)]
 """A model's id, or a unique prefix of it."""
 ReplicaCount = Annotated[int, Field(ge=0, le=100)]
 

@@ -4,6 +4,7 @@ It answers with the model's answer.txt. The prompts `hold`, `cut` and `refuse` m
 routes under /test/, which the router must never reach, show and steer its state.
 """
 
+import argparse
 import json
 import os
 import select
@@ -12,7 +13,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-HOST, PORT, MODEL_DIR, NAME = sys.argv[1:]
+# Through argparse, as vLLM does: a task's processes have a hook there.
+PARSER = argparse.ArgumentParser()
+PARSER.add_argument("words", nargs=4)
+HOST, PORT, MODEL_DIR, NAME = PARSER.parse_args().words
 STATE = {
     "pid": os.getpid(),
     "token": os.environ.get("CROSSDOCK_TOKEN"),

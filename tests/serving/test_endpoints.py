@@ -89,18 +89,23 @@ def test_a_model_that_cannot_load_fails_with_the_engines_words_and_another_mends
         assert endpoint.record["failure"] is None
 
 
+def test_a_failed_endpoint_tries_again_by_itself():
+    with small_endpoint(engine={"command": ["no-such-engine", "{port}"]}) as endpoint:
+        with pytest.raises(errors.UnexpectedStatus, match='"no-such-engine" cannot be started'):
+            endpoint.wait(60)
+        first = endpoint.record["failure"]["remedy"]
+        wait_until(lambda: Endpoint.get(endpoint.id).record["failure"]["remedy"] != first)
+
+
 def test_replicas_share_the_requests_and_zero_stops_the_endpoint(stack):
     with small_endpoint(replicas=2) as endpoint:
         endpoint.wait(60)
         addresses = wait_until(
             lambda: len(found := {engine_address(stack, endpoint) for _ in "ab"}) == 2 and found
         )
+        before = replica_tasks(endpoint)
         os.kill(engine_state(addresses.pop())["pid"], signal.SIGKILL)
-        wait_until(
-            lambda: (
-                [each["status"] for each in Endpoint.get(endpoint.id).record["replicas"]] != ["active"] * 2
-            )
-        )
+        wait_until(lambda: replica_tasks(endpoint) != before)
         assert endpoint.chat("Hello")
 
         assert endpoint.update(replicas=0).status == "stopped"
@@ -145,6 +150,7 @@ def test_a_task_calls_the_endpoint_with_its_own_token_and_the_trace_goes_on_from
         ({"engine": "vlm"}, 'did you mean "vllm"'),
         ({"engine": {"command": ["serve"]}}, "must hold {port}"),
         ({"name": "a/../b"}, "part of its URL"),
+        ({"model_id": "my-model"}, "give a model's id"),
         ({"model_id": "f" * 32}, "no model"),
     ],
 )

@@ -1,5 +1,6 @@
 """A real model, served by the real `transformers serve`."""
 
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 from crossdock._endpoint import Endpoint
 from crossdock._models import OutputModel
+from crossdock_serving_manager.engines import TRANSFORMERS
 from tests.harness.serving import acting_on, ask, openai_client
 
 HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -34,7 +36,9 @@ def test_the_default_engine_on_a_cpu_serves_a_chat_model(stack, tmp_path):
         "tokenizer.json",
         "tokenizer_config.json",
     ]
-    subprocess.run([*download, *files, "--local-dir", tmp_path], check=True)
+    subprocess.run(
+        [*download, *files, "--local-dir", tmp_path], env=os.environ | TRANSFORMERS.env, check=True
+    )
     with acting_on(stack):
         model = OutputModel(name="SmolLM2")
         model.update_weights_package([tmp_path / name for name in files])

@@ -88,11 +88,11 @@ def replica_ended(endpoint: StoredEndpoint, task_id: str, failure: Failure, now:
 
 def _explained(failure: Failure, task_id: str, cannot_load: bool) -> Failure:
     what = "could not load" if cannot_load else "ended"
+    remedy = failure.remedy
+    if remedy is None or failure.cause == Cause.EXIT_CODE:
+        remedy = f"`crossdock task logs {task_id[:8]}` shows all that it printed."
     return failure.model_copy(
-        update={
-            "message": f"a replica {what}: {failure.message[:4000]}",
-            "remedy": failure.remedy or f"`crossdock task logs {task_id[:8]}` shows all that it printed.",
-        }
+        update={"message": f"a replica {what}: {failure.message[:4000]}", "remedy": remedy}
     )
 
 
