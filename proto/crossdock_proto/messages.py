@@ -7,8 +7,8 @@ from typing import Any, Generic, Literal, TypeVar
 from crossdock_proto.base import Contract
 
 STREAM = "CROSSDOCK"
-STREAM_SUBJECTS = ("crossdock.v1.*.*.>",)
-"""One pattern, since NATS 2.9 wants a consumer's filter to lie within one. Resends and reports are too short for it."""
+STREAM_SUBJECTS = ("crossdock.v1.from.>",)
+"""One pattern, since NATS 2.9 wants a consumer's filter to lie within one."""
 
 Data = TypeVar("Data", bound=Contract)
 
@@ -61,11 +61,11 @@ class MessageType(Generic[Data]):
 
     def subject(self, source: str, scope: str) -> str:
         """The NATS subject. `scope` is a cluster for an attempt's events, else a team, or `all`."""
-        return f"crossdock.v1.{self.kind}.{source}.{self.name}.{scope}"
+        return f"crossdock.v1.from.{source}.{self.kind}.{self.name}.{scope}"
 
 
 def source_subjects(source: str) -> str:
-    return f"crossdock.v1.*.{source}.>"
+    return f"crossdock.v1.from.{source}.>"
 
 
 def resend_subject(source: str) -> str:

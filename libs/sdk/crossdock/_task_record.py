@@ -11,12 +11,13 @@ from crossdock import _sending
 from crossdock._api import Api, Record
 from crossdock._parameters import values
 from crossdock._tracking import reading
-from crossdock.errors import Unavailable, UnexpectedStatus
+from crossdock.errors import UnexpectedStatus
 
 if TYPE_CHECKING:
     from crossdock._artifacts import Artifact
 
 ENDED = ("completed", "failed", "aborted")
+LONG_POLL = 25
 _OUTAGE_PATIENCE = 3600
 
 
@@ -56,11 +57,12 @@ def status_words(statuses: str | Iterable[str]) -> list[str]:
     return [str(TaskStatusEnum.__members__.get(str(status).lower(), status)) for status in given]
 
 
-def next_state(api: Api, task_id: str, after: int | None, wait: float = 25) -> Record:
-    """The task in brief, once it is newer than version `after` or `wait` seconds have passed."""
-    patience = None if after is None else _OUTAGE_PATIENCE if wait >= 25 else wait
-    query = {"after": after, "wait": max(wait, 0)}
-    return dict(api.get("/tasks/{task_id}/state", task_id=task_id, query=query, patience=patience))
+def next_state(
+    api: Api, task_id: str, after: int | None, wait: float = LONG_POLL, patience: float = _OUTAGE_PATIENCE
+) -> Record:
+    """The task in brief: at once or, with `after`, once it is newer than that version or `wait` has passed."""
+    options = {} if after is None else {"query": {"after": after, "wait": wait}, "patience": patience}
+    return dict(api.get("/tasks/{task_id}/state", task_id=task_id, **options))
 
 
 class TaskRecord:
@@ -201,9 +203,11 @@ class TaskRecord:
         wanted, unwanted = status_words(status), status_words(raise_on_status or ())
         deadline, state = time.monotonic() + (timeout or float("inf")), next_state(self._api, self.id, None)
         while state["status"] not in (*wanted, *unwanted, *ENDED):
-            if time.monotonic() >= deadline:
-                raise Unavailable(f"task {self.id} is still {state['status']} after {timeout:g} s")
-            state = next_state(self._api, self.id, state["version"], min(25, deadline - time.monotonic()))
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError(f"task {self.id} is still {state['status']} after {timeout:g} s")
+            state = next_state(
+                self._api, self.id, state["version"], min(LONG_POLL, left), min(_OUTAGE_PATIENCE, left)
+            )
         self.reload()
         if state["status"] not in wanted or state["status"] in unwanted:
             why = state["failure"] or {"message": state["reason"], "remedy": None}

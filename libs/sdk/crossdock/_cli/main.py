@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from crossdock._cli import endpoint, model, output, setup
+from crossdock._cli import access, doctor, endpoint, model, output, run, setup, task
 from crossdock._version import __version__
 from crossdock.errors import CrossdockError
 
@@ -30,8 +30,20 @@ def _root(
 def make_app() -> typer.Typer:
     # Typer's own tracebacks would print local variables, and with them tokens.
     app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.command()(setup.apply)
-    groups = {"model": model.app, "endpoint": endpoint.app, "queue": setup.queues, "cluster": setup.clusters}
+    # What follows the command's first word is the command's own, even with no `--` before it.
+    app.command(context_settings={"allow_interspersed_args": False})(run.run)
+    for command in (access.login, access.whoami, doctor.doctor, setup.apply):
+        app.command()(command)
+    groups = {
+        "task": task.app,
+        "model": model.app,
+        "endpoint": endpoint.app,
+        "queue": setup.queues,
+        "cluster": setup.clusters,
+        "token": access.tokens,
+        "member": access.members,
+        "secret": access.secrets,
+    }
     for name, group in groups.items():
         app.add_typer(group, name=name, no_args_is_help=True)
     for entry in distribution("crossdock").entry_points:

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo lab-demo test test-slow lint format bench contracts lock setup
+
+demo: $(READY) ## Fine-tune, serve and call a model on this machine
+	$(BIN)/crossdock demo
+
+lab-demo: $(READY) ## The same across a real Slurm, Kubernetes and S3 (Debian, as root)
+	$(BIN)/python -m deploy.lab.demo
+
+test: $(READY)
+	$(BIN)/pytest -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest -m slow
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck .ci/run deploy/lab/*.sh
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(READY) ## Measure, and rewrite the figures in docs/benchmarks.md
+	$(BIN)/python -m benchmarks
+
+contracts: $(READY) ## Rewrite the OpenAPI, AsyncAPI and JSON Schema files in proto/
+	$(BIN)/python -m proto.generate
+
+lock: $(READY)
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra server --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements-dev.txt
+
+setup: $(READY)
+
+$(READY): pyproject.toml requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirements requirements-dev.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
+	touch $@

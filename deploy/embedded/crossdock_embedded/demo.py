@@ -1,0 +1,36 @@
+"""`crossdock demo`: the main job on this one machine."""
+
+import os
+import shlex
+
+from crossdock_embedded import stack, tour
+from crossdock_embedded.home import Home
+
+
+def run(home: Home, keep: bool) -> None:
+    tour.step("Starting Crossdock, with its own Postgres and NATS")
+    os.environ.update(tour.QUIET_HUB | dict(os.environ))
+    already_up = home.occupant() is not None
+    state = home.state() if already_up else stack.start_detached(stack.Options(home), print)
+    print(f"Crossdock is up at {state.url('gateway')}")
+    tour.sign_in(state)
+    try:
+        tour.step(f"Teaching {tour.BASE_MODEL} four invented facts, as a task")
+        task = tour.follow(tour.send_fine_tune("local"))
+
+        tour.step("Serving the tuned model")
+        with tour.served(task, "local", keep) as endpoint:
+            tour.step("Asking it through the openai client")
+            tour.ask(endpoint, state.operator_token)
+
+            tour.step("The journey, as one trace")
+            tour.print_journey(task)
+    finally:
+        if not (keep or already_up):
+            stack.stop(home)
+    where = shlex.quote(str(home.path))
+    if keep:
+        print(f"\nIt is still up. Try:\n  source {where}/env\n  crossdock endpoint chat {endpoint.name}")
+        print(f"To stop:\n  crossdock endpoint delete {endpoint.name}\n  crossdock down --home {where}")
+    else:
+        print(f"\nThe task and its model are kept. To look around:\n  crossdock up --detach --home {where}")

@@ -1,0 +1,66 @@
+"""`crossdock task journey`: a task's trace as a timeline."""
+
+from __future__ import annotations
+
+from datetime import datetime, timezone
+
+from rich.text import Text
+
+from crossdock._api import Record, default_api
+from crossdock._cli import output
+from crossdock._cli.output import JsonFlag
+from crossdock._cli.task_output import TaskId
+
+_BAR = 24
+
+
+def journey(task: TaskId, as_json: JsonFlag = False) -> None:
+    """Show where the time went, from enqueue to the endpoint that serves its model."""
+    found = default_api().get("/tasks/{task_id}/journey", task_id=task)
+    return output.print_json(found) if as_json else print_journey(found)
+
+
+def print_journey(found: Record) -> None:
+    spans = found["spans"]
+    if not spans:
+        return output.note("The task has not been enqueued.")
+    origin = output.moment(spans[0]["started_at"])
+
+    def since_origin(stamp: str | None) -> float:
+        return max(
+            0.0, ((output.moment(stamp) if stamp else datetime.now(timezone.utc)) - origin).total_seconds()
+        )
+
+    # A replica goes on serving for days, and must not flatten the rest.
+    ends = [since_origin(span["ended_at"] or span["started_at"]) for span in spans]
+    scale = _BAR / max(*ends, since_origin(spans[0]["ended_at"]), 1e-3)
+    depths: dict[str, int] = {}
+    rows = []
+    for span in spans:
+        depth = depths[span["span_id"]] = depths.get(span["parent_id"], -1) + 1
+        start, end = since_origin(span["started_at"]), since_origin(span["ended_at"])
+        took = output.duration(max(0.0, end - start)) + ("" if span["ended_at"] else "+")
+        rows.append(
+            (
+                "  " * depth + span["name"],
+                output.duration(start),
+                took,
+                _bar(start * scale, end * scale, span),
+                _detail(span),
+            )
+        )
+    output.print_table(("stage", "start", "took", "", "detail"), rows)
+    return print(f"trace {found['trace_id']}")
+
+
+def _bar(start: float, end: float, span: Record) -> Text:
+    first = min(int(start), _BAR - 1)
+    length = max(1, min(round(end), _BAR) - first)
+    return Text(
+        " " * first + ("█" if span["ended_at"] else "░") * length, style="red" if span["error"] else "cyan"
+    )
+
+
+def _detail(span: Record) -> str:
+    shown = [value for name, value in span["attributes"].items() if not name.endswith("id")]
+    return " ".join(", ".join(filter(None, (*shown, span["error"]))).split())[:60]

@@ -1,0 +1,112 @@
+"""`crossdock run`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from crossdock import _sending
+from crossdock._api import Api, Record, default_api, new_id
+from crossdock._cli import following, output
+from crossdock._cli.output import JsonFlag
+from crossdock.errors import Invalid
+
+Gpus = Annotated[
+    Optional[float], typer.Option(metavar="N", help="GPUs, such as 0.5 or 2. Default: the queue's.")
+]
+Cpus = Annotated[Optional[float], typer.Option(metavar="N", help="CPUs. Default: the queue's.")]
+Memory = Annotated[Optional[str], typer.Option(metavar="SIZE", help="Such as 6Gi. Default: the queue's.")]
+Time = Annotated[
+    Optional[str], typer.Option(metavar="TIME", help="A time limit, such as 2h. Default: the queue's.")
+]
+Image = Annotated[Optional[str], typer.Option(help="On Kubernetes, in place of the queue's.")]
+Env = Annotated[Optional[list[str]], typer.Option(metavar="NAME=VALUE", help="Set a variable. Repeatable.")]
+Secrets = Annotated[
+    Optional[list[str]], typer.Option(metavar="NAME", help="Pass a team secret as a variable. Repeatable.")
+]
+Wait = Annotated[bool, typer.Option("--wait", help="Print its output, and exit with 0 only if it completes.")]
+
+
+def settings(
+    gpus: float | None,
+    cpus: float | None,
+    memory: str | None,
+    time: str | None,
+    image: str | None,
+    env: list[str] | None,
+    secret: list[str] | None,
+) -> Record:
+    """The fields of a task that these options state."""
+    return _sending.stated(
+        {
+            "resources": _sending.resources(gpus, cpus, memory),
+            "time_limit": time,
+            "container": _sending.stated({"image": image}),
+            "env": output.pairs(env, "--env"),
+            "secrets": secret or None,
+        }
+    )
+
+
+def sent(api: Api, task: Record, wait: bool, as_json: bool) -> None:
+    """Announce a task that was just made or enqueued. Without `wait`, standard output is its id alone."""
+    short = task["id"][:8]
+    if wait and task["status"] != "draft":
+        output.note(f'Task {short} is on queue "{task["queue"]}".')
+        following.see_through(api, task["id"], True, as_json)
+    elif as_json:
+        output.print_json(task)
+    else:
+        print(task["id"], flush=True)
+        draft = f"It is a draft. Run it: crossdock task enqueue {short} --queue QUEUE"
+        output.note(draft if task["status"] == "draft" else f"Follow it: crossdock task logs -f {short}")
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND...", help="Run as it is, with no shell.")],
+    queue: Annotated[
+        Optional[str], typer.Option("--queue", "-q", help="Default: `local`, or your team's only queue.")
+    ] = None,
+    project: Annotated[Optional[str], typer.Option(help="Default: Default.")] = None,
+    name: Annotated[Optional[str], typer.Option(help="Default: the command.")] = None,
+    requirements: Annotated[
+        Optional[Path], typer.Option(metavar="FILE", help="Default: the project's own files.")
+    ] = None,
+    image: Image = None,
+    gpus: Gpus = None,
+    cpus: Cpus = None,
+    memory: Memory = None,
+    time: Time = None,
+    env: Env = None,
+    secret: Secrets = None,
+    output_uri: Annotated[Optional[str], typer.Option(metavar="URI", help="Where its models go.")] = None,
+    wait: Wait = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run any command on a queue, in a copy of your working tree."""
+    api = default_api()
+    task = {
+        "id": new_id(),
+        "name": name or shlex.join(command)[:100],
+        "command": command,
+        "enqueue": {"queue": queue or _default_queue(api)},
+        **_sending.stated({"project": project, "output_uri": output_uri}),
+        **settings(gpus, cpus, memory, time, image, env, secret),
+    }
+    packages = (
+        {} if requirements is None else {"packages": {"requirements": _sending.requirements(requirements)}}
+    )
+    task |= _sending.store_code(api, Path(os.getcwd()), _sending.script_in(command)) | packages
+    sent(api, api.post("/tasks", task), wait, as_json)
+
+
+def _default_queue(api: Api) -> str:
+    names: list[str] = [queue["name"] for queue in api.pages("/queues")]
+    if "local" in names or len(names) == 1:
+        return "local" if "local" in names else names[0]
+    choices = ", ".join(f'"{name}"' for name in names) or "none; ask the platform team"
+    raise Invalid("name a queue with --queue", f"Your team's queues: {choices}.")

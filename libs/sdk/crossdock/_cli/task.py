@@ -1,0 +1,279 @@
+"""`crossdock task`."""
+
+from __future__ import annotations
+
+import shlex
+from itertools import islice
+from typing import Annotated, Optional
+
+import typer
+
+from crossdock import _sending
+from crossdock._api import Record, default_api, new_id
+from crossdock._cli import following, journey, output, run, task_output
+from crossdock._cli.output import JsonFlag
+from crossdock._cli.setup import describe_resources
+from crossdock._cli.task_output import TaskId
+from crossdock._task_record import ENDED, next_state, status_words
+from crossdock.errors import Invalid
+
+app = typer.Typer(help="Look at tasks, and clone, edit, enqueue or abort them.")
+
+Name = Annotated[Optional[str], typer.Option(help="A new name.")]
+Edits = Annotated[
+    Optional[list[str]],
+    typer.Option("--set", metavar="Args/NAME=VALUE", help="Edit a parameter. Repeatable."),
+]
+
+
+@app.command("list")
+def list_tasks(
+    status: Annotated[Optional[list[str]], typer.Option(help="Any of these. Repeatable.")] = None,
+    project: Optional[str] = None,
+    queue: Optional[str] = None,
+    user: Optional[str] = None,
+    name: Annotated[Optional[str], typer.Option(help="Part of the name.")] = None,
+    tag: Annotated[Optional[list[str]], typer.Option(help="All of these. Repeatable.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 30,
+    as_json: JsonFlag = False,
+) -> None:
+    """List your team's tasks, newest first."""
+    query = {
+        "status": status_words(status or ()),
+        "project": project,
+        "queue": queue,
+        "user": user,
+        "name": name,
+        "tag": tag,
+    }
+    tasks = list(islice(default_api().pages("/tasks", {**query, "limit": min(limit, 200)}), limit))
+    if as_json:
+        return output.print_json(tasks)
+    rows = (
+        (
+            task["id"][:8],
+            _brief(task["name"]),
+            _brief(task["project"]),
+            output.status(task["status"]),
+            task["queue"],
+            task["user"],
+            output.ago(task["created_at"]),
+        )
+        for task in tasks
+    )
+    return output.print_table(
+        ("id", "name", "project", "status", "queue", "user", "created"), rows, "No task matches."
+    )
+
+
+@app.command()
+def show(
+    task: TaskId,
+    job: Annotated[
+        bool, typer.Option("--job", help="Print the batch script or manifest of its last attempt.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show a task: its status and why, its code, parameters, attempts and models."""
+    api = default_api()
+    found = api.get("/tasks/{task_id}", task_id=task)
+    if job:
+        number = len(found["attempts"]) or 1
+        rendered = api.get("/tasks/{task_id}/attempts/{number}/rendered", task_id=found["id"], number=number)
+        if rendered["text"] is None:
+            raise Invalid(f"no job has been recorded for attempt {number}")
+        return output.print_json(rendered) if as_json else print(output.text(rendered["text"]).plain)
+    return output.print_json(found) if as_json else output.print_fields(_fields(found))
+
+
+@app.command()
+def why(task: TaskId, as_json: JsonFlag = False) -> None:
+    """Say what a task is waiting for, or why it ended."""
+    state = next_state(default_api(), task, None)
+    if as_json:
+        return output.print_json(state)
+    remedy = state["failure"] and state["failure"]["remedy"]
+    return print(output.text("\n".join(filter(None, (following.describe(state), remedy)))).plain)
+
+
+@app.command()
+def wait(task: TaskId, as_json: JsonFlag = False) -> None:
+    """Wait for a task to end. The exit status is 0 only if it completed."""
+    api = default_api()
+    state = next_state(api, task, None)
+    if state["status"] == "draft":
+        raise Invalid(f"task {state['id'][:8]} is a draft, so it would never end", "Enqueue it first.")
+    following.see_through(api, state["id"], False, as_json)
+
+
+@app.command()
+def clone(
+    task: TaskId,
+    edits: Edits = None,
+    name: Name = None,
+    queue: Annotated[Optional[str], typer.Option("--queue", "-q", help="Enqueue the clone at once.")] = None,
+    image: run.Image = None,
+    gpus: run.Gpus = None,
+    cpus: run.Cpus = None,
+    memory: run.Memory = None,
+    time: run.Time = None,
+    env: run.Env = None,
+    secret: run.Secrets = None,
+    wait: run.Wait = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a draft with the same code, packages, resources and parameters."""
+    if wait and not queue:
+        raise Invalid("--wait needs --queue, since a draft never ends")
+    api = default_api()
+    body = {
+        "id": new_id(),
+        "enqueue": queue and {"queue": queue},
+        **_edit(task, edits, name, run.settings(gpus, cpus, memory, time, image, env, secret)),
+    }
+    run.sent(api, api.post("/tasks/{task_id}/clone", body, task_id=task), wait, as_json)
+
+
+@app.command()
+def edit(
+    task: TaskId,
+    edits: Edits = None,
+    name: Name = None,
+    image: run.Image = None,
+    gpus: run.Gpus = None,
+    cpus: run.Cpus = None,
+    memory: run.Memory = None,
+    time: run.Time = None,
+    env: run.Env = None,
+    secret: run.Secrets = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Change a draft."""
+    body = _edit(task, edits, name, run.settings(gpus, cpus, memory, time, image, env, secret))
+    edited = default_api().patch("/tasks/{task_id}", body, task_id=task)
+    return output.print_json(edited) if as_json else output.print_fields(_fields(edited))
+
+
+@app.command()
+def enqueue(
+    task: TaskId,
+    queue: Annotated[str, typer.Option("--queue", "-q")],
+    wait: run.Wait = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put a draft on a queue."""
+    api = default_api()
+    run.sent(api, api.post("/tasks/{task_id}/enqueue", {"queue": queue}, task_id=task), wait, as_json)
+
+
+@app.command()
+def abort(task: TaskId, as_json: JsonFlag = False) -> None:
+    """Stop a task, and wait until its processes have ended."""
+    api = default_api()
+    found = api.post("/tasks/{task_id}/abort", task_id=task)
+    if found["status"] not in ENDED:
+        found = following.follow(api, found["id"], console=False)
+    return (
+        output.print_json(found)
+        if as_json
+        else output.note(f"Task {found['id'][:8]} {following.describe(found)}")
+    )
+
+
+@app.command()
+def reset(task: TaskId, as_json: JsonFlag = False) -> None:
+    """Make an ended task a draft again. It keeps its attempts."""
+    api = default_api()
+    run.sent(api, api.post("/tasks/{task_id}/reset", task_id=task), False, as_json)
+
+
+@app.command()
+def delete(task: TaskId) -> None:
+    """Delete a draft or an ended task, with its console and scalars. Its models stay."""
+    default_api().delete("/tasks/{task_id}", task_id=task)
+    output.note("Deleted.")
+
+
+for _command in (task_output.logs, task_output.metrics, journey.journey):
+    app.command()(_command)
+
+
+def _edit(task: str, edits: list[str] | None, name: str | None, settings: Record) -> Record:
+    parameters = output.pairs(edits, "--set")
+    known = default_api().get("/tasks/{task_id}", task_id=task)["parameters"] if parameters else {}
+    names = {
+        spelling
+        for section, each in known.items()
+        for name in each
+        for spelling in (name, f"{section}/{name}")
+    }
+    for unknown in sorted(parameters.keys() - names):
+        output.note(f"warning: no run of this task has read {unknown}")
+    return {"parameters": parameters, "patch": {**_sending.stated({"name": name}), **settings}}
+
+
+def _brief(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= 40 else f"{line[:39]}…"
+
+
+def _fields(task: Record) -> Record:
+    failure, code = task["failure"] or {}, task["code"]
+    placed = task["attempts"][-1] if task["attempts"] and task["status"] not in ("draft", "queued") else task
+    return {
+        "id": task["id"],
+        "name": task["name"],
+        "project": task["project"],
+        "status": output.status(task["status"]).append(
+            output.text(following.describe(task)[len(task["status"]) :])
+        ),
+        "next step": failure.get("remedy"),
+        "last lines": "\n".join(failure.get("last_lines", [])[-15:]),
+        "warnings": "\n".join(task["warnings"]),
+        "owner": f"{task['user']}, team {task['team']}",
+        "created": output.ago(task["created_at"]),
+        "tags": ", ".join(task["tags"]),
+        "cloned from": task["parent"],
+        "queue": task["queue"],
+        "resources": describe_resources(placed["resources"]),
+        "time limit": placed["time_limit"] and output.duration(round(placed["time_limit"])),
+        "image": task["container"]["image"],
+        "command": shlex.join(task["command"]),
+        "code": _describe_code(code),
+        "variables": "\n".join(
+            [
+                *(f"{name}={value}" for name, value in task["env"].items()),
+                *(f"{name} (secret)" for name in task["secrets"]),
+            ]
+        ),
+        "parameters": "\n".join(
+            f"{section}/{name} = {each['value']}{'  (edited)' * each['edited']}"
+            for section, parameters in sorted(task["parameters"].items())
+            for name, each in sorted(parameters.items())
+        ),
+        "results": "\n".join(f"{name} = {value}" for name, value in task["metrics"]["values"].items()),
+        "models": "\n".join(f"{model['id'][:8]}  {model['name']}" for model in task["models"]["output"]),
+        "artifacts": ", ".join(task["artifacts"]),
+        "attempts": "\n".join(map(_describe_attempt, task["attempts"])),
+    }
+
+
+def _describe_code(code: Record) -> str:
+    parts = (
+        code["snapshot"] and f"a snapshot ({output.size(code['snapshot']['size'])})",
+        code["repository"],
+        code["branch"] and f"branch {code['branch']}",
+        code["commit"] and f"commit {code['commit'][:10]}{' with changes' * bool(code['diff'])}",
+        code["working_dir"] != "." and f"in {code['working_dir']}",
+    )
+    return ", ".join(filter(None, parts))
+
+
+def _describe_attempt(attempt: Record) -> str:
+    parts = (
+        f"{attempt['number']}: {(attempt['outcome'] or 'live').replace('_', ' ')}",
+        f"cluster {attempt['cluster']}" if attempt["cluster"] else "its owner's machine",
+        attempt["node"] and f"node {attempt['node']}",
+        attempt["job"] and f"job {attempt['job']}",
+    )
+    return ", ".join(filter(None, parts))
