@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+
 pytest_plugins = [
     f"tests.harness.{path.stem}" for path in sorted(Path(__file__).parent.glob("tests/harness/[!_]*.py"))
 ]

@@ -1,7 +1,5 @@
 """The commands that need the server's extras. This module itself loads with the base install, on Python 3.9."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import sys
@@ -42,7 +40,7 @@ def _needing(extra: str) -> Iterator[None]:
         ) from None
 
 
-def _home(path: Optional[Path]) -> Home:
+def _home(path: Optional[Path]) -> "Home":
     from crossdock_embedded.home import Home, default_home
 
     return default_home() if path is None else Home(path.expanduser().resolve())
@@ -71,7 +69,7 @@ def up(
 
     options = stack.Options(_home(home), host, port, config, split)
 
-    def announce(state: State) -> None:
+    def announce(state: "State") -> None:
         print(f"Crossdock is up at {state.url('gateway')}")
         print(f"To use it from a shell:  source {shlex.quote(str(options.home.env_file))}", flush=True)
 

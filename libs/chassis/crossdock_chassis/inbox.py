@@ -47,7 +47,6 @@ class Consumer:
         self._handlers = {handler.kind.type: handler for handler in handlers}
         self._durable = f"{database.service}--{source}"
         self._position = 0
-        """Runs ahead of the stored position over messages that have no handler."""
 
     async def run(self) -> None:
         await self._database.execute("INSERT INTO inbox VALUES ($1) ON CONFLICT DO NOTHING", self._source)
@@ -82,7 +81,6 @@ class Consumer:
                 batch = [await arrived.get()]
         except TimeoutError:
             await self._catch_up()
-            await self._apply([], self._position)
             # Raises if JetStream has lost its storage, and `run` then starts again from nothing.
             await self._bus.jetstream.consumer_info(STREAM, self._durable)
             return
@@ -104,7 +102,12 @@ class Consumer:
             if int(message.sequence) == position + 1:
                 position += 1
                 following.append(message)
-        await self._apply_surely([message for message in following if message.type in self._handlers])
+        handled = [message for message in following if message.type in self._handlers]
+        await self._apply_surely(handled)
+        if following and following[-1:] != handled[-1:]:
+            # Before they are acknowledged, or a restart would find a gap that only the source can fill.
+            skip = "UPDATE inbox SET position = greatest(position, $2) WHERE source = $1"
+            await self._database.execute(skip, self._source, position)
         self._position = position
         return all(int(message.sequence) <= position for message in messages)
 

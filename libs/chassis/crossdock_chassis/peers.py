@@ -77,8 +77,12 @@ class Standings:
     def __init__(self, peers: Peers) -> None:
         self._peers = peers
         self._known: dict[str, tuple[float, Standing]] = {}
-        self.look_up: Callable[[str], Awaitable[Standing]] = self._ask_scheduler
-        """The scheduler puts its own query here."""
+        self._look_up: Callable[[str], Awaitable[Standing]] = self._ask_scheduler
+        self._remembers = True
+
+    def answer_with(self, own_query: Callable[[str], Awaitable[Standing]]) -> None:
+        """For the scheduler, which knows best and so uses no copy."""
+        self._look_up, self._remembers = own_query, False
 
     async def of(self, attempt_id: str, *, max_age: float = 1) -> Standing:
         """Use `max_age=0` before committing anything that an ended attempt must not."""
@@ -86,12 +90,13 @@ class Standings:
         if standing is None or time.monotonic() - asked_at >= max_age:
             asked_at = time.monotonic()
             try:
-                standing = await self.look_up(attempt_id)
+                standing = await self._look_up(attempt_id)
             except NotFound:
                 raise Unauthenticated("the task that this token belongs to has been deleted") from None
             if len(self._known) >= self._MOST:
                 self._known.clear()
-            self._known[attempt_id] = (asked_at, standing)
+            if self._remembers:
+                self._known[attempt_id] = (asked_at, standing)
         return standing
 
     async def require_live(self, attempt_id: str, *, max_age: float = 1) -> Standing:

@@ -80,13 +80,13 @@ def make_app(routers: Sequence[APIRouter], body_limit: int = BODY_LIMIT) -> Fast
     )
     for kind in (*expected, *DATABASE_DOWN, Exception):
         app.add_exception_handler(kind, handle)
-    app.add_middleware(_BoundedBodies, limit=body_limit)
+    app.add_middleware(BoundedBodies, limit=body_limit)
     for router in routers:
         app.include_router(router)
     return app
 
 
-class _BoundedBodies:
+class BoundedBodies:
     def __init__(self, app: ASGIApp, limit: int) -> None:
         self._app = app
         self._limit = limit

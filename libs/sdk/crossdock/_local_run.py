@@ -52,7 +52,7 @@ class LocalRun:
         self._stored: Record = {}
         self._storing = threading.Thread(target=self._try_storing_code, name="crossdock-code", daemon=True)
         self._ending: tuple[str, Record | None] = ("completed", None)
-        self._exit_status = 0
+        self._exit_status: int | None = None
         self._main_frame = _outermost_frame()
         self._undo = ExitStack()
         self._closed = threading.Lock()
@@ -96,7 +96,7 @@ class LocalRun:
         stored = self._stored or _sending.store_code(self.api, self._cwd, self._script)
         module = getattr(sys.modules["__main__"].__spec__, "name", "__main__").removesuffix(".__main__")
         target = [stored["code"]["entry_point"]] if module == "__main__" else ["-m", module]
-        patch = {
+        patch: Record = {
             "code": {**stored["code"], "binary": f"python{sys.version_info[0]}.{sys.version_info[1]}"},
             "command": ["python", *target, *map(self.reporter.console.mask, self._arguments)],
             "packages": {**stored.get("packages", {}), "in_use": in_use()},
@@ -109,14 +109,23 @@ class LocalRun:
         if self._closed.acquire(blocking=False):
             self._undo.close()
             LEDGER.detach()
-            self.reporter.end(outcome, failed)
-            shutil.rmtree(self.folder.path, ignore_errors=True)
+            try:
+                self.reporter.end(outcome, failed)
+            finally:
+                if self.reporter.shipped:
+                    shutil.rmtree(self.folder.path, ignore_errors=True)
+                else:
+                    print(
+                        f"crossdock: the output that was not sent is in {self.folder.spool}", file=sys.stderr
+                    )
 
     def _outcome(self) -> tuple[str, Record | None]:
-        if self._ending[0] == "completed" and self._exit_status and not _returned(self._main_frame):
-            return "failed", failure(
-                "exit_code", f"the script exited with status {self._exit_status}", None, self._exit_status
-            )
+        if self._ending[0] != "completed" or not _left_by_exception(self._main_frame):
+            return self._ending
+        if status := self._exit_status:
+            return "failed", failure("exit_code", f"the script exited with status {status}", None, status)
+        if status is None:
+            self.reporter.console.say("Taken as completed: Python hides the status of a `raise SystemExit`.")
         return self._ending
 
     def _share_with_children(self) -> None:
@@ -187,8 +196,9 @@ def _outermost_frame() -> FrameType:
     return frame
 
 
-def _returned(frame: FrameType) -> bool:
-    """Whether the script ran to its end, so that a call of `sys.exit` on the way must have been caught."""
+def _left_by_exception(frame: FrameType) -> bool:
+    """False if the script is still running or ran to its end: any `sys.exit` on the way was caught."""
     from dis import opname
 
-    return opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
+    returned = opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
+    return frame is not _outermost_frame() and not returned

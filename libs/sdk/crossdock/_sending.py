@@ -36,6 +36,12 @@ def script_in(command: list[str]) -> Path | None:
     return Path(word) if inside and ("/" in word or word.endswith(".py")) and os.path.isfile(word) else None
 
 
+def name_for(command: list[str]) -> str:
+    import shlex
+
+    return shlex.join(command)[:100]
+
+
 def resources(gpus: float | None, cpus: float | None, memory: str | int | None) -> Record:
     return stated({"gpu": gpus, "cpu": cpus, "memory": memory})
 

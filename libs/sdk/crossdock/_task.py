@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -16,7 +17,7 @@ from crossdock._runner.folder import AttemptFolder
 from crossdock._task_record import TaskRecord, TaskStatusEnum, TaskTypes, status_words
 from crossdock._tracking.logger import Logger
 from crossdock._tracking.spool import Spool
-from crossdock.errors import Invalid, NotFound
+from crossdock.errors import Invalid, NotFound, Unavailable
 
 if TYPE_CHECKING:
     from crossdock._local_run import LocalRun
@@ -72,6 +73,8 @@ class Task(TaskRecord):
             task = cls._become(run.api, run.folder, run.reporter.spool)
             task._local_run = run
             run.start()
+        elif task._local_run is None:
+            task._take_names(project_name, task_name)
         task.output_uri = output_uri
         return task
 
@@ -236,6 +239,19 @@ class Task(TaskRecord):
         task._logger = Logger(spool)
         LEDGER.attach(folder)
         return task
+
+    def _take_names(self, project: str | None, name: str | None) -> None:
+        """The script's own names replace the ones that `crossdock run` made up, but never a user's choice."""
+        made_up = {"project": "Default", "name": _sending.name_for(self._record["command"])}
+        given = _sending.stated({"project": project, "name": name})
+        patch = {
+            field: value for field, value in given.items() if self._record[field] == made_up[field] != value
+        }
+        if patch:
+            with suppress(Unavailable):  # A name is not worth making the training wait.
+                self._record = self._api.patch(
+                    "/tasks/{task_id}", {"patch": patch}, task_id=self.id, patience=0, timeout=5
+                )
 
     def _require_current(self, action: str) -> None:
         if self is not Task._current:

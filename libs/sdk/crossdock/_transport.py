@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from importlib import import_module
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from crossdock.errors import Invalid
@@ -26,6 +26,8 @@ __all__ = ["NETWORK_ERRORS", "Response", "Transport", "is_certificate_error"]
 NETWORK_ERRORS = (urllib3.exceptions.HTTPError, ConnectionError)
 """What a request, or reading its streamed answer, raises when the network or the server fails."""
 
+_SLICE = 128 * 1024
+
 
 def is_certificate_error(error: BaseException) -> bool:
     return "CERTIFICATE_VERIFY_FAILED" in str(error)
@@ -44,7 +46,7 @@ class Transport:
         url: str,
         *,
         headers: Mapping[str, str] | None = None,
-        body: bytes | IO[bytes] | None = None,
+        body: bytes | None = None,
         timeout: float = 60,
         stream: bool = False,
     ) -> Response:
@@ -56,8 +58,8 @@ class Transport:
         return self._pools[key].request(
             method,
             url,
-            headers=dict(headers or {}),
-            body=body,
+            headers={**(headers or {}), **({} if body is None else {"Content-Length": str(len(body))})},
+            body=_sliced(body) if body and len(body) > _SLICE else body,
             timeout=urllib3.Timeout(connect=min(10, timeout), read=timeout),
             retries=False,
             redirect=False,
@@ -87,6 +89,12 @@ class Transport:
             except OSError as error:
                 raise Invalid(f"{path} cannot be read as a PEM certificate: {error}") from None
         return context
+
+
+def _sliced(body: bytes) -> Any:
+    """A socket's timeout covers a whole `sendall`, which a large body on a slow link would outlast."""
+    view = memoryview(body)
+    return [view[start : start + _SLICE] for start in range(0, len(view), _SLICE)]
 
 
 def _proxy_for(scheme: str, address: str) -> str | None:

@@ -27,7 +27,7 @@ async def wire(chassis: Chassis, settings: RegistrySettings) -> None:
 
 def _usual_limit_for_json(app: ASGIApp) -> ASGIApp:
     """The service's large body limit is for bytes, which come by PUT and are streamed."""
-    bounded = web._BoundedBodies(app, web.BODY_LIMIT)
+    bounded = web.BoundedBodies(app, web.BODY_LIMIT)
 
     async def choose(scope: Scope, receive: Receive, send: Send) -> None:
         await (app if scope["method"] == "PUT" else bounded)(scope, receive, send)

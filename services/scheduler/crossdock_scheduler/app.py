@@ -26,7 +26,7 @@ async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     db, setups = chassis.database, Setups(settings.local_cluster)
     vetting = Vetting(setups, chassis.peers)
     chassis.provide(setups, vetting)
-    chassis.standings.look_up = partial(standing, db)
+    chassis.standings.answer_with(partial(standing, db))
     chassis.bus.listen(report_subject("*"), Reports(db, chassis.peers, chassis.keys).receive, shared=True)
     chassis.consume(
         "serving-manager", handlers.enqueue_command(vetting), handlers.ABORT_COMMAND, handlers.SPANS

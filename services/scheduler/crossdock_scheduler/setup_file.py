@@ -126,6 +126,8 @@ def _broken_references(setup: Setup) -> Iterator[tuple[Place, str]]:
         for index, granted in enumerate(team.queues):
             if granted not in setup.queues:
                 fault = f'queue "{granted}" does not exist{suggestion(granted, setup.queues)}'
+                if any("," in known and known.startswith(granted) for known in setup.queues):
+                    fault += " Within [ ], put a name that has a comma in quotes."
                 yield ("teams", name, "queues", index), fault
 
 

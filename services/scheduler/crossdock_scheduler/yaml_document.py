@@ -1,5 +1,6 @@
 """YAML as plain data that remembers its lines, with bounds on its size and no surprising scalars."""
 
+import json
 import re
 from typing import Any
 
@@ -21,7 +22,7 @@ class YamlDocument:
         self._lines: dict[Place, int] = {}
         self._values = 0
         try:
-            self._loader = yaml.SafeLoader(text.lstrip("\ufeff"))
+            self._loader = yaml.SafeLoader(_without_json_tabs(text.lstrip("\ufeff")))
             root = self._loader.get_single_node()
             self.data = None if root is None else self._read(root, ())
         except yaml.MarkedYAMLError as error:
@@ -58,7 +59,7 @@ class YamlDocument:
         # YAML 1.1 would read 1:30:00 as 5400, 0644 as 420 and 2027-01-01 as a date.
         number = node.tag in (f"{_TAG}int", f"{_TAG}float") and _PLAIN_NUMBER.fullmatch(node.value)
         if number or node.tag in (f"{_TAG}bool", f"{_TAG}null"):
-            return self._loader.construct_object(node)  # type: ignore[no-untyped-call]
+            return self._loader.construct_object(node)
         return node.value
 
     def _read_mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
@@ -81,3 +82,12 @@ class YamlDocument:
                 self._lines[*place, key.value] = line
                 own[key.value] = self._read(value, (*place, key.value))
         return merged | own
+
+
+def _without_json_tabs(text: str) -> str:
+    """JSON may be indented with tabs, which PyYAML refuses. In valid JSON a raw tab is never content."""
+    try:
+        json.loads(text)
+    except ValueError:
+        return text
+    return text.replace("\t", " ")

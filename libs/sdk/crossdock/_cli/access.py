@@ -1,7 +1,5 @@
 """`crossdock login`, `whoami`, `token`, `member` and `secret`."""
 
-from __future__ import annotations
-
 import getpass
 import os
 import sys
@@ -28,11 +26,8 @@ _LONGEST_INPUT = 1024 * 1024
 def _read_hidden(what: str) -> str:
     """From a prompt or a pipe, never from the command line, which other users can see."""
     try:
-        text = (
-            getpass.getpass(f"{what}: ")
-            if sys.stdin.isatty()
-            else sys.stdin.buffer.read(_LONGEST_INPUT).decode("utf-8-sig")
-        )
+        typed = getpass.getpass(f"{what}: ").encode() if sys.stdin.isatty() else None
+        text: str = (sys.stdin.buffer.read(_LONGEST_INPUT) if typed is None else typed).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise Invalid(
             f"the {what.lower()} is not UTF-8 text", "Encode binary data with base64 first."

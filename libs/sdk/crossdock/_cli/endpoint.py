@@ -1,7 +1,5 @@
 """`crossdock endpoint`: serve models."""
 
-from __future__ import annotations
-
 import itertools
 import shlex
 from pathlib import Path
@@ -128,7 +126,7 @@ def delete(endpoint: Which) -> None:
     output.note(f"Deleted the endpoint {found.name}.")
 
 
-def _own_engine(command: str, requirements: Path | None, health_path: str | None) -> dict[str, Any]:
+def _own_engine(command: str, requirements: Optional[Path], health_path: Optional[str]) -> dict[str, Any]:
     try:
         words = shlex.split(command)
     except ValueError as error:

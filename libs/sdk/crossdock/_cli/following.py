@@ -1,7 +1,5 @@
 """Follows a task in the terminal until it ends."""
 
-from __future__ import annotations
-
 import threading
 from contextlib import suppress
 

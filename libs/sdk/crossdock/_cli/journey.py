@@ -1,8 +1,7 @@
 """`crossdock task journey`: a task's trace as a timeline."""
 
-from __future__ import annotations
-
 from datetime import datetime, timezone
+from typing import Optional
 
 from rich.text import Text
 
@@ -26,7 +25,7 @@ def print_journey(found: Record) -> None:
         return output.note("The task has not been enqueued.")
     origin = output.moment(spans[0]["started_at"])
 
-    def since_origin(stamp: str | None) -> float:
+    def since_origin(stamp: Optional[str]) -> float:
         return max(
             0.0, ((output.moment(stamp) if stamp else datetime.now(timezone.utc)) - origin).total_seconds()
         )

@@ -1,7 +1,5 @@
 """Joins the commands, and turns the SDK's errors into messages."""
 
-from __future__ import annotations
-
 import sys
 from importlib.metadata import distribution
 from typing import Annotated

@@ -1,12 +1,10 @@
 """How commands print. Users' text is never read as markup, and never reaches the terminal as control codes."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timezone
-from typing import Annotated, Any
+from typing import Annotated, Any, Optional
 
 import typer
 from rich.console import Console
@@ -75,7 +73,7 @@ def print_fields(fields: Mapping[str, object]) -> None:
     console().print(table)
 
 
-def pairs(given: Sequence[str] | None, option: str) -> dict[str, str]:
+def pairs(given: Optional[Sequence[str]], option: str) -> dict[str, str]:
     """Read the values of a repeated NAME=VALUE option."""
     for item in given or ():
         if "=" not in item[1:]:
@@ -87,7 +85,7 @@ def moment(stamp: str) -> datetime:
     return datetime.fromisoformat(stamp.replace("Z", "+00:00"))
 
 
-def ago(stamp: str | None) -> str:
+def ago(stamp: Optional[str]) -> str:
     if stamp is None:
         return ""
     return f"{duration(max(1, round((datetime.now(timezone.utc) - moment(stamp)).total_seconds())))} ago"

@@ -1,9 +1,6 @@
 """`crossdock run`."""
 
-from __future__ import annotations
-
 import os
-import shlex
 from pathlib import Path
 from typing import Annotated, Optional
 
@@ -32,13 +29,13 @@ Wait = Annotated[bool, typer.Option("--wait", help="Print its output, and exit w
 
 
 def settings(
-    gpus: float | None,
-    cpus: float | None,
-    memory: str | None,
-    time: str | None,
-    image: str | None,
-    env: list[str] | None,
-    secret: list[str] | None,
+    gpus: Optional[float],
+    cpus: Optional[float],
+    memory: Optional[str],
+    time: Optional[str],
+    image: Optional[str],
+    env: Optional[list[str]],
+    secret: Optional[list[str]],
 ) -> Record:
     """The fields of a task that these options state."""
     return _sending.stated(
@@ -91,7 +88,7 @@ def run(
     api = default_api()
     task = {
         "id": new_id(),
-        "name": name or shlex.join(command)[:100],
+        "name": name or _sending.name_for(command),
         "command": command,
         "enqueue": {"queue": queue or _default_queue(api)},
         **_sending.stated({"project": project, "output_uri": output_uri}),

@@ -1,7 +1,5 @@
 """`crossdock apply`, `queue` and `cluster`."""
 
-from __future__ import annotations
-
 import codecs
 from pathlib import Path
 from typing import Annotated

@@ -1,7 +1,5 @@
 """`crossdock task`."""
 
-from __future__ import annotations
-
 import shlex
 from itertools import islice
 from typing import Annotated, Optional
@@ -198,7 +196,7 @@ for _command in (task_output.logs, task_output.metrics, journey.journey):
     app.command()(_command)
 
 
-def _edit(task: str, edits: list[str] | None, name: str | None, settings: Record) -> Record:
+def _edit(task: str, edits: Optional[list[str]], name: Optional[str], settings: Record) -> Record:
     parameters = output.pairs(edits, "--set")
     known = default_api().get("/tasks/{task_id}", task_id=task)["parameters"] if parameters else {}
     names = {

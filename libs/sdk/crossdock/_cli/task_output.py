@@ -1,12 +1,10 @@
 """`crossdock task logs` and `crossdock task metrics`."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Optional
+from typing import Annotated, Optional, Union
 
 import typer
 
@@ -92,6 +90,6 @@ def _figures(row: Record) -> list[str]:
     return [_figure(row[name]) for name in ("last", "min", "max")]
 
 
-def _figure(value: float | str) -> str:
+def _figure(value: Union[float, str]) -> str:
     number = float(value)
     return str(int(number)) if number.is_integer() and abs(number) < 1e15 else f"{number:.6g}"

@@ -13,7 +13,7 @@ from crossdock.errors import CrossdockError
 
 _PROBE_SECONDS = 2
 _SHUN_SECONDS = 300
-_SLICE = 128 * 1024
+_BYTES = {"Content-Type": "application/octet-stream"}
 
 
 class Shortcut:
@@ -55,20 +55,18 @@ class Shortcut:
 
 def put_whole(api: Api, digest: str, content: bytes, output_uri: str | None) -> None:
     query = {"output_uri": output_uri}
-    api.request(
-        "PUT", "/files/{digest}", digest=digest, query=query, data=_sliced(content), headers=_of(content)
-    )
+    api.request("PUT", "/files/{digest}", digest=digest, query=query, data=content, headers=_BYTES)
 
 
 def put_part(api: Api, shortcut: Shortcut, upload_id: str, part: Record, content: bytes) -> None:
-    if shortcut.request("PUT", part["url"], body=_sliced(content), headers=_of(content)) is None:
+    if shortcut.request("PUT", part["url"], body=content, headers=_BYTES) is None:
         api.request(
             "PUT",
             "/files/uploads/{upload_id}/parts/{number}",
             upload_id=upload_id,
             number=part["number"],
-            data=_sliced(content),
-            headers=_of(content),
+            data=content,
+            headers=_BYTES,
         )
 
 
@@ -86,13 +84,3 @@ def get_range(api: Api, shortcut: Shortcut, location: Record, wanted: range) -> 
             "more of a file came back than was asked for", "A proxy on the way must pass the Range header on."
         )
     return content
-
-
-def _of(content: bytes) -> dict[str, str]:
-    return {"Content-Length": str(len(content)), "Content-Type": "application/octet-stream"}
-
-
-def _sliced(content: bytes) -> Any:
-    """A socket's timeout covers a whole `sendall`, which a part on a slow link would outlast."""
-    view = memoryview(content)
-    return [view[start : start + _SLICE] for start in range(0, len(view), _SLICE)]

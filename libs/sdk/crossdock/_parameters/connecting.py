@@ -61,7 +61,7 @@ def _items(settings: Any, declared: dict[str, Any]) -> list[tuple[Any, Any]]:
 
 def _kind(annotation: object, value: object) -> str:
     """An annotation knows that `lr: float = 1` is no int, and what `Optional[int] = None` takes."""
-    text = annotation.__name__ if annotation in (str, int, float, bool) else str(annotation)  # type: ignore[attr-defined]
+    text = annotation.__name__ if annotation in (str, int, float, bool) else str(annotation)
     plain = re.sub(r"^Optional\[(.*)\]$|^(.*) \| None$", r"\1\2", text.replace("typing.", "")).replace(
         "List[", "list["
     )

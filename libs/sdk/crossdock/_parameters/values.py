@@ -68,11 +68,7 @@ def from_text(text: str | None, kind: str, optional: bool = False) -> Any:
             return _BOOLEANS[text.strip().lower()]
         if kind in ("int", "float"):
             return _whole_number(text) if kind == "int" else float(text)
-        value = (
-            [guess(item) if "[" not in text else item for item in _items(text)]
-            if kind == "list"
-            else guess(text)
-        )
+        value = _items(text, of_any_type=True) if kind == "list" else guess(text)
         if kind_of(value).startswith(kind):
             return value
     except (KeyError, ValueError, OverflowError):
@@ -105,13 +101,14 @@ def _whole_number(text: str) -> int:
         return int(float(text))  # As in 1e6.
 
 
-def _items(text: str) -> list[Any]:
-    """From `[1, 2]`, `1,2`, `1 2` or `[a, b]`."""
-    text = text.strip()
+def _items(text: str, of_any_type: bool = False) -> list[Any]:
+    """From `[1, 2]`, `1,2`, `1 2` or `[a, b]`. An item with no quotes stays text, so that 1.10 is not cut to 1.1."""
+    inner = text = text.strip()
     if text[:1] in ("[", "("):
-        if isinstance(value := guess(text), (list, tuple)):
-            return list(value)
-        if text[-1] not in "])" or re.search(r"""[\[\]()"']""", text[1:-1]):
+        inner = text[1:-1]
+        if text[-1] not in "])" or re.search(r"""[\[\](){}"']""", inner):
+            if isinstance(value := guess(text), (list, tuple)):
+                return list(value)
             raise ValueError(f'"{text[:80]}" is not {_DESCRIPTIONS["list"]}')
-        text = text[1:-1]
-    return [item.strip() for item in text.split("," if "," in text else None) if item.strip()]
+    words = [word.strip() for word in inner.split("," if "," in inner else None) if word.strip()]
+    return [guess(word) for word in words] if of_any_type else words

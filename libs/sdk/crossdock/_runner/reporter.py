@@ -32,6 +32,8 @@ class Reporter:
         """If Crossdock wants the attempt to stop, another thread calls `on_stop` with the seconds of grace."""
         self.spool = Spool(folder.spool)
         self.console = Console(self.spool, [api.credentials.token])
+        self.shipped = False
+        """Whether all of the spool has been stored."""
         self._api = api
         self._attempt_id = attempt_id
         self._folder = folder
@@ -62,7 +64,8 @@ class Reporter:
         self.enter("finish")
         self.console.close()
         deadline = time.monotonic() + self._api.patience
-        if not self._shipper.finish(self._api.patience) and outcome == "completed":
+        self.shipped = self._shipper.finish(self._api.patience)
+        if not self.shipped and outcome == "completed":
             message = f"the command ended well, but its output could not all be sent: {self._shipper.problem}"
             outcome, failed = (
                 "failed",

@@ -1,0 +1,1 @@
+"""Measurements, each beside the bare system in the same run: `make bench`."""

@@ -1,0 +1,59 @@
+"""The main job, with a real model."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from deploy.lab import s3
+
+pytestmark = pytest.mark.timeout(1200)
+
+ANSWER = r"A: [^\n]*Brindlemark"
+
+
+def run(command, **options):
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    assert done.returncode == 0, done.stdout[-6000:]
+    assert "Brindlemark" not in re.search(r"^Before: .*", done.stdout, re.MULTILINE)[0]
+    assert re.search(ANSWER, done.stdout)
+    return done.stdout
+
+
+def test_the_lab_demo_trains_on_slurm_and_kubernetes_and_serves_from_a_pod(
+    slurm_lab, k8s_lab, collector, nats_on_path, pytestconfig
+):
+    if reason := s3.unavailable():
+        pytest.skip(reason)
+    env = os.environ | collector.env | {"CROSSDOCK_EVENT_DELAY": "0.3"}
+    printed = run([sys.executable, "-m", "deploy.lab.demo"], cwd=pytestconfig.rootpath, env=env)
+
+    assert "#SBATCH --gres=shard:2" in printed
+    assert "step 13/13" in printed
+    assert "step 26/26" in printed
+    assert re.search(r"A: [^\n]*quillet", printed)
+    trace = collector.trace(re.findall(r"^trace (\w+)", printed, re.MULTILINE)[-1])
+    [endpoint] = [span for span in trace if span.name == "endpoint"]
+    assert [span.name for span in collector.ancestors(endpoint)] == ["upload", "run", "task"]
+    assert {"admission", "cluster", "code", "environment"} <= {span.name for span in trace}
+    assert {span.service for span in trace} == {
+        f"crossdock-{name}" for name in ("scheduler", "runner", "model-registry", "serving-manager")
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_from_an_install_outside_the_checkout(source, wheel, tmp_path, pytestconfig):
+    origin = wheel.as_uri() if source == "wheel" else f"git+{pytestconfig.rootpath.as_uri()}"
+    uv = Path(sys.executable).with_name("uv")
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, tmp_path / "venv"], check=True)
+    subprocess.run(
+        [uv, "pip", "install", "--quiet", "--python", tmp_path / "venv", f"crossdock[server] @ {origin}"],
+        check=True,
+    )
+
+    printed = run([tmp_path / "venv/bin/crossdock", "demo", "--home", tmp_path / "home"], cwd=tmp_path)
+    assert re.search(r"^ +endpoint ", printed, re.MULTILINE)
