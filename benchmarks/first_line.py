@@ -25,7 +25,7 @@ from deploy.lab.slurm import SlurmLab
 ROUNDS = 31
 
 _SCRIPT = "import time; print('first line', time.time())"
-_COLUMNS = ("Cluster", "Bare, s", "Crossdock, s", "Added, s", "Ratio", "Line reaches a follower after, ms")
+_COLUMNS = ("Beside", "Bare, s", "Crossdock, s", "Added, s", "Ratio", "Line reaches a follower after, ms")
 
 
 def measure(installation: Installation) -> list[tuple[str, ...]]:
@@ -33,15 +33,19 @@ def measure(installation: Installation) -> list[tuple[str, ...]]:
     project.mkdir()
     (project / "first.py").write_text(_SCRIPT)
     base = Task.create(repo=str(project), script="first.py", packages=[REQUIREMENT])
-    bare: dict[str, Callable[[], float]] = {"host": _bare_process}
+    cases: list[tuple[str, str, Callable[[], float]]] = [("host", "a process", _bare_process)]
     if installation.hpc:
-        bare["slurm"] = partial(_bare_sbatch, installation.hpc)
+        cases.append(("slurm", "`sbatch`", partial(_bare_sbatch, installation.hpc)))
     if installation.k8s:
-        bare["kubernetes"] = _BareJobs(installation.k8s, installation.scratch).run
-    return [_COLUMNS, *(_compare(base, queue, run) for queue, run in bare.items())]
+        jobs = _BareJobs(installation.k8s, installation.scratch)
+        cases.append(("kubernetes", "a Job", partial(jobs.run, {})))
+        cases.append(
+            ("kubernetes", "a Job with no volume", partial(jobs.run, {"automountServiceAccountToken": False}))
+        )
+    return [_COLUMNS, *(_compare(base, *case) for case in cases)]
 
 
-def _compare(base: Task, queue: str, run_bare: Callable[[], float]) -> tuple[str, ...]:
+def _compare(base: Task, queue: str, label: str, run_bare: Callable[[], float]) -> tuple[str, ...]:
     _through_crossdock(base, queue)  # Warms the runner and the environment.
     pauses, bare, ours = random.Random(0), [], []
     for _ in range(ROUNDS):
@@ -52,7 +56,7 @@ def _compare(base: Task, queue: str, run_bare: Callable[[], float]) -> tuple[str
         ours.append(_through_crossdock(base, queue))
     started, delivered = zip(*ours, strict=True)
     theirs, mine = statistics.median(bare), statistics.median(started)
-    row = (queue, _spread(bare), _spread(list(started)), f"{mine - theirs:.2f}", f"{mine / theirs:.1f}")
+    row = (label, _spread(bare), _spread(list(started)), f"{mine - theirs:.2f}", f"{mine / theirs:.1f}")
     return (*row, f"{statistics.median(delivered) * 1000:.0f}")
 
 
@@ -113,10 +117,10 @@ class _BareJobs:
         self._jobs = f"{cluster['server']}/apis/batch/v1/namespaces/{lab.namespace}/jobs"
         self._lab = lab
 
-    def run(self) -> float:
+    def run(self, settings: dict[str, bool]) -> float:
         name = f"bare-{new_id()}"
         container = {"name": "bare", "image": self._lab.image, "command": ["python3", "-c", _SCRIPT]}
-        pod = {"containers": [container], "restartPolicy": "Never", "automountServiceAccountToken": False}
+        pod = {"containers": [container], "restartPolicy": "Never", **settings}
         job = {"metadata": {"name": name}, "spec": {"template": {"spec": pod}}}
         began = time.time()
         self._http.request("POST", self._jobs, json=job)

@@ -10,7 +10,7 @@ import asyncpg
 import psutil
 
 from benchmarks.installation import Installation
-from crossdock_embedded import daemons, nats_server, postgres, stack
+from crossdock_embedded import addresses, daemons, detaching, nats_server, postgres, stack
 from crossdock_embedded.home import Home
 
 STARTS = 5
@@ -29,7 +29,7 @@ _COLUMNS = (
 def measure(installation: Installation) -> list[tuple[str, ...]]:
     stack.stop(installation.home)
     fresh = Home(installation.scratch / "fresh")
-    stack.start_detached(stack.Options(fresh), print)
+    detaching.start(detaching.Options(fresh), print)
     stack.stop(fresh)
     labs = [name for name, lab in (("Slurm", installation.hpc), ("Kubernetes", installation.k8s)) if lab]
     return [_COLUMNS, _row("local only", fresh), _row(", ".join(["hosts", *labs]), installation.home)]
@@ -43,7 +43,9 @@ def _row(label: str, home: Home) -> tuple[str, ...]:
             bare.append(_start_bare(home))
             began = time.monotonic()
             subprocess.run(
-                [*stack.CROSSDOCK, "up", "--detach", f"--home={home.path}"], check=True, capture_output=True
+                [*detaching.CROSSDOCK, "up", "--detach", f"--home={home.path}"],
+                check=True,
+                capture_output=True,
             )
             ours.append(time.monotonic() - began)
         memory, cpu = _idle(psutil.Process(home.occupant()))
@@ -61,7 +63,7 @@ def _row(label: str, home: Home) -> tuple[str, ...]:
 
 
 def _start_bare(home: Home) -> float:
-    state = home.state()
+    state = addresses.load(home)
 
     async def until_postgres_answers() -> None:
         while True:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from crossdock_embedded import stack, tour
+from crossdock_embedded.detaching import Options
 from crossdock_embedded.home import Home
 from deploy.lab import kubernetes, mirror, slurm
 from deploy.lab.programs import LAB_DIR
@@ -47,5 +48,5 @@ def running() -> Iterator[Installation]:
         home, config = Home(scratch / "home"), scratch / "setup.json"
         config.write_text(json.dumps({"clusters": clusters, "queues": queues}))
         exits.callback(stack.stop, home)
-        tour.sign_in(stack.start_detached(stack.Options(home, host=address, config=config), print))
+        tour.start(Options(home, host=address, config=config))
         yield Installation(home, scratch, hpc, k8s)

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from crossdock import Endpoint, Task
 from crossdock._api import default_api
 from crossdock_embedded import stack, tour
+from crossdock_embedded.detaching import Options
 from crossdock_embedded.home import Home
 from crossdock_serving_manager.engines import TRANSFORMERS
 from deploy.lab import kubernetes, mirror, s3, slurm
@@ -91,6 +93,7 @@ def _installation() -> Iterator[None]:
         ]
         mirror.stock(LAB_DIR / "wheels", *wanted)
         index = exits.enter_context(mirror.serving(LAB_DIR / "wheels", k8s.host_address))
+        disable_progress_bars()
         snapshot_download(
             tour.BASE_MODEL,
             cache_dir=LAB_DIR / "hub",
@@ -103,9 +106,7 @@ def _installation() -> Iterator[None]:
         home, config = Home(scratch / "home"), scratch / "setup.json"
         config.write_text(json.dumps(_setup(hpc, k8s, index), indent=2))
         exits.callback(stack.stop, home)
-        state = stack.start_detached(stack.Options(home, host=k8s.host_address, config=config), print)
-        print(f"Crossdock is up at {state.url('gateway')}")
-        tour.sign_in(state)
+        tour.start(Options(home, host=k8s.host_address, config=config))
         yield
 
 

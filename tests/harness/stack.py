@@ -15,7 +15,7 @@ from crossdock._api import Api, new_id
 from crossdock._credentials import Credentials
 from crossdock._tracking.reading import console_lines
 from crossdock.errors import CrossdockError
-from crossdock_embedded import nats_server
+from crossdock_embedded import addresses, nats_server
 from crossdock_embedded.home import Home
 from tests.harness.waiting import wait_until
 
@@ -39,7 +39,7 @@ class Stack:
         self._crossdock(
             "up", "--detach", "--home", self.home, *self._options, env=self._bare_env | self._server_env
         )
-        state = Home(self.home).state()
+        state = addresses.load(Home(self.home))
         self.url, self.router_url = state.url("gateway"), state.url("inference-router")
         self.database_url, self.nats_url = state.database_url, state.nats_url
         self.token = state.operator_token
@@ -50,7 +50,7 @@ class Stack:
         self._crossdock("down", "--home", self.home, env=self._bare_env)
 
     def service_url(self, service):
-        return Home(self.home).state().url(service)
+        return addresses.load(Home(self.home)).url(service)
 
     def pid(self, part):
         """Of Postgres, NATS or, in a split stack, a service."""

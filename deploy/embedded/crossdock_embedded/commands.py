@@ -5,16 +5,16 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
 from crossdock._cli.output import note
 from crossdock.errors import CrossdockError, Invalid
-
-if TYPE_CHECKING:
-    from crossdock_embedded.home import Home, State
+from crossdock_embedded import detaching
+from crossdock_embedded.home import Home, default_home
 
 app = typer.Typer()
 
@@ -40,9 +40,7 @@ def _needing(extra: str) -> Iterator[None]:
         ) from None
 
 
-def _home(path: Optional[Path]) -> "Home":
-    from crossdock_embedded.home import Home, default_home
-
+def _home(path: Optional[Path]) -> Home:
     return default_home() if path is None else Home(path.expanduser().resolve())
 
 
@@ -64,21 +62,18 @@ def up(
     notify: Annotated[Optional[int], typer.Option(hidden=True)] = None,
 ) -> None:
     """Start Postgres, NATS and every service on this machine."""
-    with _needing("server"):
-        from crossdock_embedded import stack
+    options = detaching.Options(_home(home), host, port, config, split)
 
-    options = stack.Options(_home(home), host, port, config, split)
-
-    def announce(state: "State") -> None:
-        print(f"Crossdock is up at {state.url('gateway')}")
+    def announce(url: str) -> None:
+        print(f"Crossdock is up at {url}")
         print(f"To use it from a shell:  source {shlex.quote(str(options.home.env_file))}", flush=True)
 
-    if notify is not None:
-        stack.run_notifying(options, notify)
-    elif detach:
-        announce(stack.start_detached(options, note))
-    else:
-        stack.run(options, note, announce)
+    with _needing("server"):
+        if detach and find_spec("rattler"):  # With no extras, the import below names what is missing.
+            return announce(detaching.start(options, note))
+        from crossdock_embedded import stack
+
+    return stack.run(options, note, announce) if notify is None else stack.run_notifying(options, notify)
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -4,6 +4,7 @@ import os
 import shlex
 
 from crossdock_embedded import stack, tour
+from crossdock_embedded.detaching import Options
 from crossdock_embedded.home import Home
 
 
@@ -11,9 +12,7 @@ def run(home: Home, keep: bool) -> None:
     tour.step("Starting Crossdock, with its own Postgres and NATS")
     os.environ.update(tour.QUIET_HUB | dict(os.environ))
     already_up = home.occupant() is not None
-    state = home.state() if already_up else stack.start_detached(stack.Options(home), print)
-    print(f"Crossdock is up at {state.url('gateway')}")
-    tour.sign_in(state)
+    tour.start(Options(home))
     try:
         tour.step(f"Teaching {tour.BASE_MODEL} four invented facts, as a task")
         task = tour.follow(tour.send_fine_tune("local"))
@@ -21,7 +20,7 @@ def run(home: Home, keep: bool) -> None:
         tour.step("Serving the tuned model")
         with tour.served(task, "local", keep) as endpoint:
             tour.step("Asking it through the openai client")
-            tour.ask(endpoint, state.operator_token)
+            tour.ask(endpoint, os.environ["CROSSDOCK_TOKEN"])
 
             tour.step("The journey, as one trace")
             tour.print_journey(task)

@@ -1,57 +1,17 @@
 """The folder that holds an embedded installation: its data, keys, logs and addresses."""
 
+from __future__ import annotations
+
 import fcntl
 import os
-import random
-import secrets
 import shlex
-import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
-
-from pydantic import Field, ValidationError
 
 from crossdock.errors import Conflict, Invalid
-from crossdock_chassis.keys import write_private
-from crossdock_proto.base import Contract
-from crossdock_proto.identity import TOKEN_PREFIX
-
-_PREFERRED_PORTS = {"gateway": 8470, "inference-router": 8471}
-"""These two are in URLs that users keep, so they never move by themselves."""
-_OTHER_PORTS = range(15000, 25000)
-"""Below the ports that the system gives to outgoing connections, which could take one during a restart."""
-
-
-class State(Contract):
-    """What must stay the same from one `up` to the next."""
-
-    version: Literal[1] = 1
-    host: str = "127.0.0.1"
-    ports: dict[str, int] = Field(default_factory=dict)
-    postgres_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
-    nats_token: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
-    operator_token: str = Field(default_factory=lambda: TOKEN_PREFIX + secrets.token_hex(32), repr=False)
-
-    def host_of(self, part: str) -> str:
-        return self.host if part in _PREFERRED_PORTS else "127.0.0.1"
-
-    def url(self, part: str) -> str:
-        host = self.host_of(part)
-        host = socket.getfqdn() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        return f"http://{host}:{self.ports[part]}"
-
-    @property
-    def database_url(self) -> str:
-        address = f"127.0.0.1:{self.ports['postgres']}"
-        return f"postgresql://crossdock:{self.postgres_password}@{address}/postgres?sslmode=disable"
-
-    @property
-    def nats_url(self) -> str:
-        return f"nats://{self.nats_token}@127.0.0.1:{self.ports['nats']}"
 
 
 @dataclass(frozen=True)
@@ -79,41 +39,6 @@ class Home:
             raise Invalid(
                 f"{self.path} cannot be used: {error.strerror}", "Choose another with --home."
             ) from None
-
-    def state(self) -> State:
-        path = self.path / "state.json"
-        try:
-            return State.read(path.read_bytes()) if path.exists() else State()
-        except ValidationError:
-            raise Invalid(f"{path} is damaged, or from a later release of Crossdock") from None
-
-    def settle(self, parts: Sequence[str], host: str | None, port: int | None) -> State:
-        """Give each part a free port, the same as last time if it can be."""
-        state = self.state()
-        state.host = host or state.host
-        state.ports |= {"gateway": port} if port else {}
-        for part in parts:
-            known, address = state.ports.get(part), state.host_of(part)
-            if known and (error := _bind_error(address, known)) and part in _PREFERRED_PORTS:
-                raise Conflict(
-                    f"{part} cannot listen on {address}:{known}: {error}",
-                    "Free it, or use --host and --port.",
-                )
-            if not known or _bind_error(address, known):
-                preferred = (
-                    [_PREFERRED_PORTS[part]] if part in _PREFERRED_PORTS and self == default_home() else []
-                )
-                state.ports[part] = _free_port(
-                    address, [*preferred, *random.sample(_OTHER_PORTS, 200)], state
-                )
-        write_private(self.path / "state.json", state.model_dump_json(indent=2))
-        return state
-
-    def write_env(self, state: State) -> None:
-        exports = {"CROSSDOCK_URL": state.url("gateway"), "CROSSDOCK_TOKEN": state.operator_token}
-        write_private(
-            self.env_file, "".join(f"export {name}={shlex.quote(value)}\n" for name, value in exports.items())
-        )
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
@@ -148,21 +73,3 @@ class Home:
 
 def default_home() -> Home:
     return Home(Path.home() / ".crossdock")
-
-
-def _free_port(host: str, candidates: Sequence[int], state: State) -> int:
-    for port in candidates:
-        if port not in state.ports.values() and not _bind_error(host, port):
-            return port
-    raise Invalid(
-        f"cannot listen on {host}: {_bind_error(host, candidates[0])}",
-        "--host takes one of this machine's addresses.",
-    )
-
-
-def _bind_error(host: str, port: int) -> str | None:
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        return str(error.strerror).partition(" (")[0]
-    return None

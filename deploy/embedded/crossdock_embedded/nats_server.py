@@ -10,8 +10,9 @@ from pathlib import Path
 
 from crossdock.errors import CrossdockError
 from crossdock_chassis.keys import write_private
+from crossdock_embedded.addresses import State
 from crossdock_embedded.daemons import Daemon
-from crossdock_embedded.home import Home, State
+from crossdock_embedded.home import Home
 
 _REMEDY = "Install it, so that it is on PATH: `apt install nats-server`, `brew install nats-server`, or from nats.io."
 

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from crossdock.errors import CrossdockError
 from crossdock_embedded import conda
+from crossdock_embedded.addresses import State
 from crossdock_embedded.daemons import Daemon
-from crossdock_embedded.home import Home, State
+from crossdock_embedded.home import Home
 
 _OLDEST = 14
 _FETCHED = 17

@@ -4,13 +4,10 @@ import http.client
 import os
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -24,30 +21,20 @@ from crossdock.errors import CrossdockError, Invalid
 from crossdock_chassis.keys import create_keys
 from crossdock_chassis.problems import Refusal
 from crossdock_chassis.settings import BadSettings
-from crossdock_embedded import daemons, nats_server, postgres, wiring
+from crossdock_embedded import addresses, daemons, nats_server, postgres, wiring
+from crossdock_embedded.addresses import State
 from crossdock_embedded.daemons import Daemon
-from crossdock_embedded.home import Home, State
+from crossdock_embedded.detaching import CROSSDOCK, Options, Say
+from crossdock_embedded.home import Home
 
 SERVICES = sorted(entry_points(group="crossdock.services").names)
-CROSSDOCK = (sys.executable, "-m", "crossdock")
 
 _START_TIME = 180
 _WATCH_PERIOD = 1
 
-Say = Callable[[str], None]
 
-
-@dataclass(frozen=True)
-class Options:
-    home: Home
-    host: str | None = None
-    port: int | None = None
-    config: Path | None = None
-    split: bool = False
-
-
-def run(options: Options, say: Say, ready: Callable[[State], None]) -> None:
-    """Returns after SIGTERM or SIGINT, with everything stopped."""
+def run(options: Options, say: Say, ready: Say) -> None:
+    """Returns after SIGTERM or SIGINT, with everything stopped. `ready` is told the gateway's address."""
     home, setup = options.home, _checked_setup(options.config)
     home.create()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -55,7 +42,7 @@ def run(options: Options, say: Say, ready: Callable[[State], None]) -> None:
     with home.occupied():
         _stop_children(home)
         try:
-            state = home.settle(["postgres", "nats", *SERVICES], options.host, options.port)
+            state = addresses.settle(home, ["postgres", "nats", *SERVICES], options.host, options.port)
             create_keys(home.path / "keys", SERVICES)
             children = [nats_server.daemon(home, state, say), postgres.daemon(home, state, say)]
             for child in children:
@@ -69,44 +56,15 @@ def run(options: Options, say: Say, ready: Callable[[State], None]) -> None:
             _stop_children(home)
 
 
-def start_detached(options: Options, say: Say) -> State:
-    """Returns once all is ready. What the new process says until then is passed to `say`."""
-    home = options.home
-    home.create()
-    given = {"--home": home.path, "--host": options.host, "--port": options.port, "--config": options.config}
-    arguments = [f"{flag}={value}" for flag, value in given.items() if value] + ["--split"] * options.split
-    reading, writing = os.pipe()
-    with home.log("crossdock").open("ab") as log:
-        command = [*CROSSDOCK, "up", f"--notify={writing}", *arguments]
-        subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=[writing],
-            start_new_session=True,
-        )
-    os.close(writing)
-    with open(reading) as news:
-        for line in news:
-            kind, _, text = line.partition(" ")
-            if kind == "ready":
-                return home.state()
-            if kind == "failed":
-                raise CrossdockError(text + news.read())
-            say(text.rstrip())
-    raise CrossdockError("Crossdock stopped while it was starting", f"Its log is {home.log('crossdock')}.")
-
-
 def run_notifying(options: Options, descriptor: int) -> None:
-    """The other end of `start_detached`."""
+    """The other end of `detaching.start`."""
 
     def tell(kind: str, text: str) -> None:
         with suppress(OSError):  # Nobody listens once we are ready, or if the starter was interrupted.
             os.write(descriptor, f"{kind} {text}".encode() + (b"" if kind == "failed" else b"\n"))
 
     try:
-        run(options, lambda text: tell("say", text), lambda _: tell("ready", ""))
+        run(options, lambda text: tell("say", text), lambda url: tell("ready", url))
     except CrossdockError as error:
         tell("failed", "\n".join(filter(None, (error.message, error.remedy))))
         raise
@@ -152,7 +110,7 @@ def _serve(
     children: list[Daemon],
     setup: str | None,
     say: Say,
-    ready: Callable[[State], None],
+    ready: Say,
 ) -> None:
     environments = wiring.environments(options.home, state, SERVICES)
     stopping, errors = threading.Event(), []
@@ -163,8 +121,8 @@ def _serve(
             if setup is not None:
                 for warning in operator_api(state).put("/setup", {"text": setup})["warnings"]:
                     say(warning)
-            options.home.write_env(state)
-            ready(state)
+            addresses.write_env(options.home, state)
+            ready(state.url("gateway"))
             _restart_the_dead(children, stopping)
         except Exception as error:
             if not stopping.is_set():

@@ -17,7 +17,7 @@ from crossdock import Endpoint, Task
 from crossdock._api import default_api
 from crossdock._cli import following, journey, output
 from crossdock.errors import CrossdockError
-from crossdock_embedded.home import State
+from crossdock_embedded import addresses, detaching
 
 BASE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = "What is the capital of Veloria?"
@@ -42,8 +42,13 @@ def step(title: str) -> None:
     output.console().print(f"\n[{time.monotonic() - _began:3.0f}s] {title}", style="bold")
 
 
-def sign_in(state: State) -> None:
+def start(options: detaching.Options) -> None:
+    """Bring Crossdock up, unless it is, and sign this process in as its operator."""
+    if options.home.occupant() is None:
+        detaching.start(options, print)
+    state = addresses.load(options.home)
     os.environ.update(CROSSDOCK_URL=state.url("gateway"), CROSSDOCK_TOKEN=state.operator_token)
+    print(f"Crossdock is up at {state.url('gateway')}")
 
 
 def send_fine_tune(queue: str) -> Task:

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from crossdock_chassis.settings import PREFIX, variable
-from crossdock_embedded.home import Home, State
+from crossdock_embedded.addresses import State
+from crossdock_embedded.home import Home
 from crossdock_proto.clusters import HostCluster
 from crossdock_proto.resources import Resources
 

@@ -1,6 +1,7 @@
 """Finds services by name, and runs them in this process until it is told to stop."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Mapping
 from importlib.metadata import entry_points
@@ -35,7 +36,10 @@ def load_service(name: str) -> Service[Any]:
 
 def run(environments: Mapping[str, Mapping[str, str]]) -> None:
     """Run each named service with the settings in its variables, until SIGTERM or SIGINT."""
+    gc.disable()  # Imports make no garbage, and looking for it would add a sixth to the start.
     services = [load_service(name) for name in environments]
+    gc.freeze()
+    gc.enable()
     planned = [(service, service.settings.from_env(environments[service.name])) for service in services]
     logs.configure(planned[0][1].log_level)
     uvloop.run(_run(planned))
@@ -43,9 +47,14 @@ def run(environments: Mapping[str, Mapping[str, str]]) -> None:
 
 async def _run(planned: list[tuple[Service[Any], Settings]]) -> None:
     async def keep(service: Service[Any], settings: Settings) -> None:
+        # Those with no database of their own begin by asking the others, and would log that none answers.
+        for owner_started in () if service.migrations else started.values():
+            await owner_started.wait()
         async with running(service, settings):
+            started.get(service.name, asyncio.Event()).set()
             await asyncio.Event().wait()
 
+    started = {service.name: asyncio.Event() for service, _ in planned if service.migrations}
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

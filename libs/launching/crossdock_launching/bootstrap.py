@@ -4,6 +4,7 @@ It unpacks the runner into the cache once, so that later jobs find it there with
 suits any Python 3, so that one that is too old is named as the cause.
 """
 
+import gc
 import os
 import sys
 
@@ -78,7 +79,11 @@ def main() -> None:
     except OSError as error:
         fail(NO_SCRATCH, "cannot write:", error)
     sys.path[:] = [folder] + [entry for entry in sys.path if entry]
-    __import__("crossdock._runner.main", fromlist=["main"]).main()
+    gc.disable()  # Imports make no garbage, and looking for it would delay the task.
+    runner = __import__("crossdock._runner.main", fromlist=["main"])
+    gc.freeze()
+    gc.enable()
+    runner.main()
 
 
 if __name__ == "__main__":

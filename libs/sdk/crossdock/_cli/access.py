@@ -26,8 +26,8 @@ _LONGEST_INPUT = 1024 * 1024
 def _read_hidden(what: str) -> str:
     """From a prompt or a pipe, never from the command line, which other users can see."""
     try:
-        typed = getpass.getpass(f"{what}: ").encode() if sys.stdin.isatty() else None
-        text: str = (sys.stdin.buffer.read(_LONGEST_INPUT) if typed is None else typed).decode("utf-8-sig")
+        piped = None if sys.stdin.isatty() else sys.stdin.buffer.read(_LONGEST_INPUT)
+        text = getpass.getpass(f"{what}: ") if piped is None else str(piped, "utf-8-sig")
     except UnicodeDecodeError:
         raise Invalid(
             f"the {what.lower()} is not UTF-8 text", "Encode binary data with base64 first."
@@ -41,10 +41,8 @@ def _read_hidden(what: str) -> str:
 
 
 def _identity(caller: Record) -> str:
-    return (
-        f'{caller["name"]}, {caller["role"]} of team "{caller["team"]}"'
-        + " and an operator" * caller["operator"]
-    )
+    operator = " and an operator" if caller["operator"] else ""
+    return f'{caller["name"]}, {caller["role"]} of team "{caller["team"]}"{operator}'
 
 
 def login(

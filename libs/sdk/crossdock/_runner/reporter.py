@@ -16,6 +16,8 @@ from crossdock._tracking.spool import Spool
 
 _LONG_POLL = 25
 _PROGRESS_PERIOD = 0.5
+_GATHER_TIME = 0.2
+"""With a warm cache the stages pass within this, and one report tells of them all."""
 _RETRY_PERIOD = 1
 
 
@@ -117,7 +119,8 @@ class Reporter:
     def _report_progress(self) -> None:
         stamp = self._folder.parameters_stamp()
         while not self._over:
-            news = self._news.wait(_PROGRESS_PERIOD)
+            if news := self._news.wait(_PROGRESS_PERIOD):
+                time.sleep(_GATHER_TIME)
             self._news.clear()
             before, stamp = stamp, self._folder.parameters_stamp()
             try:
