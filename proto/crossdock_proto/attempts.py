@@ -8,14 +8,17 @@ from pydantic import Field
 
 from crossdock_proto.base import Contract, Id, Line, Name, Text, new_id
 from crossdock_proto.code import Code, Parameters, Pins
-from crossdock_proto.resources import Resources
+from crossdock_proto.resources import MOST_NODES, Resources
 
 
 class Cause(StrEnum):
     EXIT_CODE = "exit_code"
     OUT_OF_MEMORY = "out_of_memory"
+    GPU_OUT_OF_MEMORY = "gpu_out_of_memory"
     TIME_LIMIT = "time_limit"
     PREEMPTED = "preempted"
+    WITHDRAWN = "withdrawn"
+    """Its cluster left it pending, and the queue's next target had room."""
     NODE_LOST = "node_lost"
     IMAGE = "image"
     CODE = "code"
@@ -39,12 +42,16 @@ class Outcome(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
     ABORTED = "aborted"
+    REQUEUED = "requeued"
+    """It ended early, as its `failure` tells, and its task went back to the queue. Only the scheduler says so."""
     HANDED_OVER = "handed_over"
     """A run on the user's machine that ended in `execute_remotely`."""
 
 
 class JobState(StrEnum):
     WAITING = "waiting"
+    STARTING = "starting"
+    """It has a node, which is making ready: pulling the image, mounting volumes, booting."""
     RUNNING = "running"
     ENDED = "ended"
     """Nothing of it runs any more: it finished, was refused, or is gone."""
@@ -57,6 +64,9 @@ class Attempt(Contract):
     cluster: str | None = None
     """Null for a run on the user's own machine."""
     resources: Resources = Field(default_factory=Resources)
+    """On each node."""
+    nodes: int = 1
+    gpu_type: str | None = None
     time_limit: float | None = None
     job: str | None = None
     """The cluster's id for it."""
@@ -68,6 +78,9 @@ class Attempt(Contract):
     created_at: datetime
     started_at: datetime | None = None
     """When a runner claimed it."""
+    checkpoint_step: int | None = None
+    """Of the last checkpoint that this attempt saved, as is `checkpointed_at`."""
+    checkpointed_at: datetime | None = None
     stop_by: datetime | None = None
     """When its job is killed, if it has not stopped by itself."""
     ended_at: datetime | None = None
@@ -95,9 +108,11 @@ class NewLocalRun(Contract):
 class Wanted(Contract):
     """The answer to a runner's long poll."""
 
-    state: Literal["run", "stop"]
+    state: Literal["run", "yield", "stop"]
+    """With `yield` it is being preempted: it should save a checkpoint, and end with the cause `preempted`."""
     grace: float = 0
-    """Seconds that the command has between SIGTERM and SIGKILL."""
+    """Seconds until SIGKILL: from SIGTERM for `stop`, and from now, uploads included, for `yield`."""
+    reason: str = ""
 
 
 Stage = Literal["code", "environment", "run", "finish"]
@@ -109,6 +124,12 @@ class StageStart(Contract):
     """Seconds since it began. A node's clock may be wrong, so no time of day is sent."""
 
 
+class CheckpointMark(Contract):
+    step: int = Field(ge=0, lt=2**63)
+    age: float = Field(ge=0, le=1e9)
+    """Seconds since the script handed it over."""
+
+
 class Progress(Contract):
     """What a runner has learnt so far. Sending the same again changes nothing."""
 
@@ -116,6 +137,8 @@ class Progress(Contract):
     code: Code | None = None
     """Only the fields that are set are taken."""
     resolved: Pins | None = None
+    checkpoint: CheckpointMark | None = None
+    """The last that this attempt has saved whole."""
     parameters: Parameters = Field(default_factory=dict)
     """Those that the script has read, with the values that it got."""
 
@@ -160,3 +183,5 @@ class ClusterReport(Contract):
     jobs: Annotated[list[JobReport], Field(max_length=1000)] = Field(default_factory=list)
     problem: Line | None = None
     """Why the cluster cannot be read just now."""
+    most_nodes: int = Field(1, ge=1, le=MOST_NODES)
+    """The most that this launcher can start for one task."""

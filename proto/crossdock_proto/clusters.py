@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from crossdock_proto.base import Contract, Line, Slug, Text, VariableName
-from crossdock_proto.resources import Resources
+from crossdock_proto.resources import Quota
 
 Variables = Annotated[
     dict[VariableName, Annotated[Text, Field(coerce_numbers_to_str=True)]], Field(max_length=500)
@@ -13,8 +13,10 @@ Variables = Annotated[
 
 
 class ClusterBase(Contract):
-    capacity: Resources = Field(default_factory=Resources)
+    capacity: Quota = Field(default_factory=Quota)
     """What Crossdock may use of the cluster. CPUs and memory are unlimited unless stated; GPUs are none."""
+    drained: bool = False
+    """It gets no new work. What runs there goes on."""
     gateway_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
     """The gateway's address as the nodes reach it. Default: its public address."""
     ca_file: Line | None = None
@@ -37,5 +39,7 @@ class HostCluster(ClusterBase):
 
 class TargetBase(Contract):
     cluster: Slug
+    gpu_type: Slug | None = None
+    """Which of the cluster's `gpu_types` this target's template gives. Default: its only one."""
     env: Variables = Field(default_factory=dict)
     """Variables for this queue's jobs there."""

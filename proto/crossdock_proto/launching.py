@@ -21,10 +21,13 @@ class Assignment(Contract):
     token: str
     target: Target
     resources: Resources
-    """`cpu` is always stated."""
+    """On each node. `cpu` is always stated."""
+    nodes: int = 1
     queue_resources: Resources = Field(default_factory=Resources)
     """The queue's default shape, which the target's own directives were written for."""
     time_limit: float | None
+    grace: float = 120
+    """Seconds that the task needs between a warning and its end, to save a checkpoint."""
     patience: float
     image: str | None
     """The task's own, which replaces the target's."""

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from crossdock_proto.base import Contract
+from crossdock_proto.base import Contract, Slug
+
+MOST_NODES = 10_000
 
 _BYTES = {"": 1} | {
     prefix + suffix: base ** (power + 1)
@@ -66,9 +68,25 @@ class Resources(Contract):
         return ", ".join(describe_amount(kind, amount) for kind, amount in self.amounts().items())
 
 
+class Quota(Resources):
+    """A capacity, a guarantee or a limit."""
+
+    gpu_types: dict[Slug, Annotated[float, Field(ge=0, le=1e6)]] = Field(default_factory=dict, max_length=100)
+    """GPUs by type, such as `{a100: 4}`. Each also counts as a `gpu`."""
+
+    def amounts(self) -> dict[str, float]:
+        return super().amounts() | {gpu_kind(name): amount for name, amount in self.gpu_types.items()}
+
+
+def gpu_kind(gpu_type: str) -> str:
+    """Its key among a quota's amounts."""
+    return f"gpu:{gpu_type}"
+
+
 def describe_amount(kind: str, amount: float) -> str:
     if kind != "memory":
-        return f"{amount:g} {kind.upper()}"
+        resource, _, gpu_type = kind.partition(":")
+        return " ".join(filter(None, [f"{round(amount, 6):g}", gpu_type, resource.upper()]))
     unit = "Gi" if amount >= _BYTES["gi"] else "Mi"
     return f"{round(amount / _BYTES[unit.lower()], 2):g}{unit} of memory"
 

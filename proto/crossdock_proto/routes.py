@@ -9,7 +9,7 @@ INTERNAL = "/internal/v1"
 _OWNERS = (
     ("metrics-ingest", r"tasks/[^/]+/(console|scalars|metrics)|attempts/[^/]+/batches"),
     ("gateway", r"attempts/[^/]+/secrets"),
-    ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|launchers"),
+    ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|launchers|usage"),
     ("model-registry", r"models|files|stores"),
     ("serving-manager", r"endpoints|engines"),
 )

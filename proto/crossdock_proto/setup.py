@@ -8,7 +8,7 @@ from pydantic import Field
 from crossdock_proto.base import Contract, Id, Line, Name, Slug, Text
 from crossdock_proto.clusters import HostCluster, TargetBase
 from crossdock_proto.kubernetes import KubernetesCluster, KubernetesTarget
-from crossdock_proto.resources import Duration, Resources
+from crossdock_proto.resources import Duration, Quota, Resources
 from crossdock_proto.slurm import SlurmCluster, SlurmTarget
 
 Cluster = Annotated[HostCluster | SlurmCluster | KubernetesCluster, Field(discriminator="kind")]
@@ -29,16 +29,36 @@ class Queue(Contract):
     max_time_limit: Duration | None = None
     targets: list[Target] = Field(min_length=1, max_length=50)
     """Tried in order."""
+    spill_after: Duration = 300
+    """How long a cluster may leave a task pending before it is moved to a later target that has room."""
+    start_deadline: Duration = 3600
+    """How long a task that has a node may take to pull its image, fetch its code and build its environment."""
+    preemptible: bool = True
+    """If false, Crossdock never preempts its tasks, and they run only within their team's guarantee."""
+    grace: Annotated[Duration, Field(le=86400)] = 120
+    """How long a task has to save, from the warning of a preemption, a time limit or an eviction."""
+    fault_retries: int = Field(20, ge=0, le=1000)
+    """How often a task is requeued after faults of the infrastructure."""
+
+
+class Budget(Contract):
+    gpu_hours: float = Field(ge=0, le=1e9)
+    period: Literal["day", "week", "month"] = "month"
+    """By the calendar, in UTC. A week begins on Monday."""
 
 
 class Team(Contract):
     queues: list[Name] = Field(default_factory=list)
-    guaranteed: Resources = Field(default_factory=Resources)
-    """Recorded, not enforced."""
-    limit: Resources = Field(default_factory=Resources)
-    """Recorded, not enforced."""
-    weight: float = Field(1, gt=0)
-    """Recorded, not enforced."""
+    guaranteed: Quota = Field(default_factory=Quota)
+    """What it gets on demand, over all clusters together. While idle it is lent to others."""
+    limit: Quota = Field(default_factory=Quota)
+    """The most that it may hold at once."""
+    user_limit: Quota = Field(default_factory=Quota)
+    """The most that each of its members may hold at once."""
+    weight: float = Field(1, ge=1e-6, le=1e6)
+    """Its share of the room beyond the guarantees."""
+    budget: Budget | None = None
+    """Once it is spent, none of the team's GPU tasks starts until the next period."""
 
 
 class Setup(Contract):
@@ -47,6 +67,8 @@ class Setup(Contract):
     clusters: dict[Slug, Cluster] = Field(default_factory=dict, max_length=1000)
     queues: dict[Name, Queue] = Field(default_factory=dict, max_length=10_000)
     teams: dict[Slug, Team] = Field(default_factory=dict, max_length=10_000)
+    usage_half_life: Annotated[Duration, Field(ge=1)] = 86400
+    """How fast past use is forgotten when spare room is shared."""
 
 
 class SetupFile(Contract):
@@ -80,8 +102,9 @@ class QueueView(Contract):
 class ClusterView(Contract):
     name: str
     kind: str
-    capacity: Resources
+    capacity: Quota
     used: Resources
+    drained: bool
     seen_at: datetime | None
     """When its launcher last reported."""
     problem: str | None

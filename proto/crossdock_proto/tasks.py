@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, JsonValue
 from crossdock_proto.attempts import Attempt, Failure
 from crossdock_proto.base import Contract, File, Id, Line, Name, Slug, Tags, Text, VariableName, new_id
 from crossdock_proto.code import Code, Container, Packages, Parameters
-from crossdock_proto.resources import Duration, Resources
+from crossdock_proto.resources import MOST_NODES, Duration, Resources
 
 
 class TaskStatus(StrEnum):
@@ -120,8 +120,19 @@ class TaskSpec(Contract):
     packages: Packages = Field(default_factory=Packages)
     container: Container = Field(default_factory=Container)
     resources: Resources = Field(default_factory=Resources)
-    """Amounts left out come from the queue."""
+    """On each node. Amounts left out come from the queue."""
+    nodes: int = Field(1, ge=1, le=MOST_NODES)
+    """All are granted together, on one cluster."""
     time_limit: Duration | None = None
+    """For each attempt."""
+    priority: int = Field(0, ge=-1_000_000, le=1_000_000)
+    """Within its team, a higher one goes first and may preempt a lower one."""
+    preemptible: bool = True
+    """If false, Crossdock never preempts it, and it runs only within its team's guarantee."""
+    requeue: bool = True
+    """If false it never runs twice: preemption or a fault of the infrastructure fails it."""
+    retries: int = Field(0, ge=0, le=100)
+    """How often it is run again after an error of its own."""
     patience: Duration = 900
     """How long the runner keeps trying to reach Crossdock, before the command starts and after it ends."""
     env: dict[TaskVariable, Text] = Field(default_factory=dict, max_length=500)
@@ -146,7 +157,7 @@ class Task(TaskSpec):
     reason: str | None = None
     """Why it waits, or why it was stopped."""
     stage: str | None = None
-    """What it is doing once it has a node: `code`, `environment`, `run` or `finish`."""
+    """What it is doing once it has a node: `start`, `code`, `environment`, `run` or `finish`."""
     failure: Failure | None = None
     warnings: list[str] = Field(default_factory=list)
     queue: str | None = None
@@ -215,12 +226,39 @@ class NewProject(Contract):
     output_uri: Line | None = None
 
 
+class Why(Contract):
+    """What a task waits for."""
+
+    task_id: Id
+    status: TaskStatus
+    reason: str | None
+    limit: Literal["capacity", "limit", "user_limit", "guarantee", "budget", "cluster", "setup"] | None = None
+    """Which kind of bound holds back a queued task."""
+    place: int | None = None
+    """Among its team's tasks in its queue, from 1."""
+    queued: int | None = None
+    """How many of those there are."""
+    teams_ahead: int | None = None
+    """How many other teams have tasks that come before it for the same clusters."""
+    cluster: str | None = None
+    """Where it is placed."""
+    cluster_reason: str | None = None
+    """In that cluster's own words."""
+    stage: str | None = None
+    estimated_start: datetime | None = None
+    """If every task runs to its time limit and no other arrives. Null when that cannot be known."""
+
+
 class Claimed(Contract):
     """What the runner that won an attempt needs to run it."""
 
     task: Task
     resources: Resources
     time_limit: float | None
+    grace: float
+    """Seconds that the task has to save when it is warned."""
+    start_deadline: float
+    """Seconds left for fetching the code and building the environment."""
     traceparent: str
 
 

@@ -166,7 +166,8 @@ def test_a_second_claimant_is_refused(stack):
 async def test_the_database_itself_allows_one_live_attempt_a_task(stack):
     task, _, _ = stack.local_run()
     connection = await asyncpg.connect(stack.database_url)
-    second = "INSERT INTO scheduler.attempts (id, task_id, number, resources, traceparent) VALUES ($1, $2, 2, '{}', '')"
+    second = """INSERT INTO scheduler.attempts (id, task_id, number, team, "user", project, resources, traceparent)
+        VALUES ($1, $2, 2, '', '', '', '{}', '')"""
     try:
         with pytest.raises(asyncpg.UniqueViolationError, match="one_live_attempt_per_task"):
             await connection.execute(second, new_id(), task["id"])

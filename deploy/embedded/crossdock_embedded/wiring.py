@@ -10,7 +10,7 @@ from crossdock_chassis.settings import PREFIX, variable
 from crossdock_embedded.addresses import State
 from crossdock_embedded.home import Home
 from crossdock_proto.clusters import HostCluster
-from crossdock_proto.resources import Resources
+from crossdock_proto.resources import Quota
 
 _FEWEST_CPUS = 4
 """A small laptop still has room for an endpoint and a few tasks; the system shares its cores among them."""
@@ -46,7 +46,7 @@ def environments(home: Home, state: State, services: Sequence[str]) -> dict[str,
 
 
 def this_machine() -> HostCluster:
-    capacity = Resources(cpu=max(os.cpu_count() or 1, _FEWEST_CPUS), gpu=_count_gpus() or None)
+    capacity = Quota(cpu=max(os.cpu_count() or 1, _FEWEST_CPUS), gpu=_count_gpus() or None)
     return HostCluster(kind="host", capacity=capacity, python=sys.executable)
 
 

@@ -49,7 +49,9 @@ async def claim(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, claim
     if attempt.claimant is not None:
         raise Conflict(f"another job has claimed this attempt, on {attempt.node}")
     at = now()
-    await attempts.change(tx, attempt, claimant=claimed.claimant, node=claimed.node, started_at=at)
+    await attempts.change(
+        tx, attempt, claimant=claimed.claimant, node=claimed.node, started_at=at, node_at=at
+    )
     task = await tasks.change(tx, task, status=TaskStatus.RUNNING, reason=None, stage="code", started_at=at)
     await journeys.enter(tx, task, "code", at, attempt.id, node=claimed.node)
 

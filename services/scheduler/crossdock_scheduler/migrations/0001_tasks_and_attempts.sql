@@ -81,9 +81,19 @@ CREATE TABLE attempts (
     id text COLLATE "C" PRIMARY KEY,
     task_id text COLLATE "C" NOT NULL REFERENCES tasks,
     number int NOT NULL,
+    -- The task's, when the attempt was made: use stays where it was booked.
+    team text NOT NULL,
+    "user" text NOT NULL,
+    project text NOT NULL,
     queue text,
     cluster text,
     resources jsonb NOT NULL,
+    nodes int NOT NULL DEFAULT 1,
+    gpu_type text,
+    -- On all its nodes together.
+    gpu float8 GENERATED ALWAYS AS (coalesce((resources ->> 'gpu')::float8, 0) * nodes) STORED,
+    cpu float8 GENERATED ALWAYS AS (coalesce((resources ->> 'cpu')::float8, 0) * nodes) STORED,
+    memory float8 GENERATED ALWAYS AS (coalesce((resources ->> 'memory')::float8, 0) * nodes) STORED,
     time_limit float8,
     -- What the launcher needs, fixed at placement, so that a later set-up does not change a placed attempt.
     placement text,
@@ -101,8 +111,12 @@ CREATE TABLE attempts (
     abort_reason text,
     overdue boolean NOT NULL DEFAULT false,
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- When its cluster gave it a node. Hours are counted from here to `ended_at`.
+    node_at timestamptz,
     started_at timestamptz,
     heard_at timestamptz,
+    checkpoint_step bigint,
+    checkpointed_at timestamptz,
     stop_by timestamptz,
     ended_at timestamptz,
     released_at timestamptz,

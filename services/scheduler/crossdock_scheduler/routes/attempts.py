@@ -41,7 +41,14 @@ async def claim_attempt(attempt_id: str, body: Claim, _: Runner, db: Db) -> Clai
         await running.claim(tx, head, attempt, body)
         task = await tasks.get(tx, head.id)
     run = journeys.stage_traceparent(attempt.traceparent, attempt_id, "run")
-    return Claimed(task=task, resources=attempt.resources, time_limit=attempt.time_limit, traceparent=run)
+    return Claimed(
+        task=task,
+        resources=attempt.resources,
+        time_limit=attempt.time_limit,
+        grace=120,
+        start_deadline=3600,
+        traceparent=run,
+    )
 
 
 @router.get("/attempts/{attempt_id}/wanted")

@@ -71,6 +71,7 @@ async def list_clusters(caller: Viewer, db: Db, setup: Setups) -> Page[ClusterVi
             name=name,
             kind=cluster.kind,
             capacity=cluster.capacity,
+            drained=cluster.drained,
             used=used.get(name, Resources()),
             seen_at=launchers[name]["seen_at"] if name in launchers else None,
             problem=launchers[name]["problem"] if name in launchers else None,

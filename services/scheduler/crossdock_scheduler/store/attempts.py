@@ -65,14 +65,17 @@ async def lock(tx: Transaction, attempt_id: str) -> tuple[tasks.Head, StoredAtte
 
 
 async def insert(tx: Transaction, attempt_id: str, task: tasks.Head, **columns: Any) -> StoredAttempt:
-    values = ", ".join(f"${number}" for number in range(4, 4 + len(columns)))
+    values = ", ".join(f"${number}" for number in range(7, 7 + len(columns)))
     [row] = await tx.fetch(
-        f"""INSERT INTO attempts (id, task_id, traceparent, number, {", ".join(columns)})
-        VALUES ($1, $2, $3, (SELECT count(*) + 1 FROM attempts WHERE task_id = $2), {values})
+        f"""INSERT INTO attempts (id, task_id, traceparent, team, "user", project, number, {", ".join(columns)})
+        VALUES ($1, $2, $3, $4, $5, $6, (SELECT count(*) + 1 FROM attempts WHERE task_id = $2), {values})
         RETURNING {_COLUMNS}""",
         attempt_id,
         task.id,
         task.traceparent,
+        task.team,
+        task.user,
+        task.project,
         *columns.values(),
     )
     return StoredAttempt.read(dict(row))
@@ -115,7 +118,7 @@ async def use(db: Queries) -> dict[str, Resources]:
 
 async def holding_room(db: Queries, clusters: Sequence[str]) -> list[Record]:
     return await db.fetch(
-        """SELECT attempts.id AS attempt_id, task_id, team, "user", attempts.cluster, placement,
+        """SELECT attempts.id AS attempt_id, task_id, attempts.team, attempts."user", attempts.cluster, placement,
             attempts.resources, attempts.time_limit, job, job_state, job_reason, outcome,
             claimant IS NOT NULL AS claimed, CASE WHEN overdue THEN 'gone' ELSE 'run' END AS wanted
         FROM attempts JOIN tasks ON tasks.id = task_id
@@ -152,7 +155,7 @@ async def rendered(db: Queries, task_id: str, number: int) -> str | None:
 
 async def standing(db: Queries, attempt_id: str) -> Standing:
     row = await db.fetchrow(
-        """SELECT attempts.id AS attempt_id, task_id, team, number, attempts.ended_at, attempts.traceparent,
+        """SELECT attempts.id AS attempt_id, task_id, attempts.team, number, attempts.ended_at, attempts.traceparent,
             spec -> 'secrets' AS secrets, spec -> 'code' ->> 'secret' AS code_secret
         FROM attempts JOIN visible_tasks ON visible_tasks.id = task_id WHERE attempts.id = $1""",
         attempt_id,
