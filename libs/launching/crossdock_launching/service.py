@@ -50,12 +50,18 @@ S = TypeVar("S", bound=LauncherSettings)
 
 
 def launcher_service(
-    name: str, kind: type[C], settings: type[S], make_backend: Callable[[Site, C, S], Backend]
+    name: str,
+    kind: type[C],
+    settings: type[S],
+    make_backend: Callable[[Site, C, S], Backend],
+    most_nodes: int = 1,
 ) -> Service[S]:
+    """`most_nodes` is the most that its backends can start for one task."""
+
     async def wire(chassis: Chassis, given: S) -> None:
         if given.gateway_url is None:
             raise BadSettings("CROSSDOCK_GATEWAY_URL is not set")
-        launcher = _Launcher(chassis, kind, given, make_backend)
+        launcher = _Launcher(chassis, kind, given, make_backend, most_nodes)
         for event in _WAKING:
             chassis.bus.listen(event.subject("scheduler", "*"), launcher.hear)
         chassis.run(launcher.run)
@@ -65,12 +71,18 @@ def launcher_service(
 
 class _Launcher(Generic[C, S]):
     def __init__(
-        self, chassis: Chassis, kind: type[C], settings: S, make_backend: Callable[[Site, C, S], Backend]
+        self,
+        chassis: Chassis,
+        kind: type[C],
+        settings: S,
+        make_backend: Callable[[Site, C, S], Backend],
+        most_nodes: int,
     ) -> None:
         self._chassis = chassis
         self._kind = kind
         self._settings = settings
         self._make_backend = make_backend
+        self._most_nodes = most_nodes
         self._bearer = settings.launcher_token.get_secret_value() if settings.launcher_token else None
         if self._bearer is None:
             chassis.keys.own_token()  # A missing key is an error at the start, not in the loop.
@@ -143,6 +155,7 @@ class _Launcher(Generic[C, S]):
         await exits.aclose()
 
     async def _publish(self, cluster: str, report: ClusterReport) -> None:
+        report.most_nodes = self._most_nodes
         # Not while disconnected: the client would buffer it, and deliver it when it is no longer true.
         if self._chassis.bus.client.is_connected:
             with suppress(*BUS_ERRORS):
