@@ -33,6 +33,11 @@ class ConsolePage(Contract):
     """The task had ended before this page was read."""
 
 
+class AttemptStep(Contract):
+    attempt: int
+    step: int
+
+
 class Curve(Contract):
     """A series' points by rising step. A long one goes on in the next page."""
 
@@ -42,6 +47,8 @@ class Curve(Contract):
     values: list[Figure]
     times: list[int] | None = None
     """Milliseconds since 1970, if they were asked for."""
+    starts: list[AttemptStep]
+    """Where each attempt that reported the series begins in it."""
 
 
 class SeriesState(SeriesSummary):
@@ -51,6 +58,8 @@ class SeriesState(SeriesSummary):
     series: str
     step: int
     points: int
+    starts: list[AttemptStep]
+    """Where each attempt that reported the series begins in it."""
 
 
 class Metrics(Contract):
@@ -58,3 +67,5 @@ class Metrics(Contract):
     series: list[SeriesState] = Field(default_factory=list)
     values: dict[str, Figure] = Field(default_factory=dict)
     """The single values, by name."""
+    resumed: list[AttemptStep] = Field(default_factory=list)
+    """The attempts that took up a checkpoint, each with that checkpoint's step."""

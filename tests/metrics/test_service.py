@@ -11,7 +11,7 @@ import pytest
 from crossdock import errors
 from crossdock._api import new_id
 from crossdock._tracking import reading
-from crossdock._tracking.records import BATCH_TYPE, Lines, Scalars, SingleValue, encode
+from crossdock._tracking.records import BATCH_TYPE, Lines, Resumed, Scalars, SingleValue, encode
 from tests.harness.waiting import wait_until
 
 
@@ -148,13 +148,80 @@ def test_the_later_attempt_wins_even_when_the_earlier_ones_batch_comes_late(atte
     assert attempt.curve() == flat(range(100), 1.0) + flat(range(100, 201), 2.0)
     metrics = attempt.read("metrics")
     assert metrics["values"] == {"score": 2}
-    assert metrics["series"] == [
-        {"title": "loss", "series": "train", "last": 2, "min": 1, "max": 2, "step": 200, "points": 201}
-    ]
+    [state] = metrics["series"]
+    assert [state[name] for name in ("last", "min", "max", "step", "points")] == [2, 1, 2, 200, 201]
     origins = [(line["text"], line["attempt"], line["node"]) for line in attempt.read("console")["lines"]]
     assert origins == [("first", 1, 0), ("second", 2, 3), ("again", 2, 3), ("late", 1, 0)]
     assert [line["text"] for line in attempt.read("console", attempt=1)["lines"]] == ["first", "late"]
     assert [line["text"] for line in attempt.read("console", attempt=2, tail=1)["lines"]] == ["again"]
+
+
+def test_a_resumed_attempt_takes_over_the_curve_and_its_start_is_marked(stack, attempt):
+    attempt.send(scalars([*flat(range(115), 1.0), (115, 99.0)]), lines("first"))
+    second = attempt.next()
+    second.send(Resumed(100), lines("second"))
+    second.send(scalars(flat([101, 103], 2.0)))
+    attempt.send(scalars(flat(range(116, 121), -5.0)), lines("late"))
+
+    assert attempt.curve() == flat(range(101), 1.0) + flat([101, 103], 2.0)
+    starts = [{"attempt": 1, "step": 0}, {"attempt": 2, "step": 101}]
+    assert attempt.read("scalars", max_samples=2)["items"][0]["starts"] == starts
+    assert attempt.read("metrics")["resumed"] == [{"attempt": 2, "step": 100}]
+    assert reading.attempt_starts(stack.api, attempt.task_id) == {"loss": {"train": {1: 0, 2: 101}}}
+    printed = [
+        " ".join(line.split()) for line in stack.cli("task", "metrics", attempt.task_id).stdout.splitlines()
+    ]
+    assert "loss train 2 1 2 103 103 1 from 0, 2 from 101" in printed
+    assert "Attempt 2 resumed from the checkpoint of step 100." in printed
+    assert stack.cli("task", "logs", attempt.task_id).stdout.splitlines() == [
+        "first",
+        "--- attempt 2 ---",
+        "second",
+        "--- attempt 1, late output ---",
+        "late",
+    ]
+
+
+def test_resuming_spares_a_baseline_and_series_that_count_in_other_units(stack, attempt):
+    def report(sender, value, **steps):
+        sender.send(*(scalars(flat(each, value), series) for series, each in steps.items()))
+
+    report(attempt, 1.0, eval=[0, 50, 100, 150], epochs=[1, 2, 3], tokens=[5000, 10_000, 15_000])
+    second = attempt.next()
+    second.send(Resumed(100))
+    report(second, 2.0, eval=[0], epochs=[3], tokens=[12_000])
+    report(second, 2.0, eval=[140])
+
+    chart = reading.reported_scalars(stack.api, attempt.task_id)["loss"]
+    assert {name: dict(zip(curve["x"], curve["y"], strict=True)) for name, curve in chart.items()} == {
+        "eval": {0: 2, 50: 1, 100: 1, 140: 2},
+        "epochs": {1: 1, 2: 1, 3: 2},
+        "tokens": {5000: 1, 10_000: 1, 12_000: 2},
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_resumed_attempts_make_one_curve_in_whatever_order_their_batches_come(attempt, seed):
+    generator, second = random.Random(seed), attempt.next()
+    runs = {attempt: range(1, 90_000), second: range(2001, 9000, 2), second.next(): range(7001, 8000, 3)}
+    batches, expected = [], []
+    for sender, steps in runs.items():
+        points = [(step, generator.gauss(0, 1)) for step in steps]
+        expected = [point for point in expected if point[0] < steps[0]] + points
+        size = min(8000, len(points) // 20)
+        batches += [(sender, points[at : at + size]) for at in range(0, len(points), size)]
+        if sender is not attempt:
+            sender.send(Resumed(steps[0] - 1))
+    if seed:
+        generator.shuffle(batches)
+    for sender, points in batches:
+        sender.send(scalars(points))
+
+    assert attempt.curve() == expected
+    [state], values = attempt.read("metrics")["series"], [value for _, value in expected]
+    assert (state["points"], state["min"], state["max"]) == (len(values), min(values), max(values))
+    assert (state["step"], state["last"]) == expected[-1]
+    assert [start["step"] for start in state["starts"]] == [1, 2001, 7001]
 
 
 def test_batches_in_any_order_and_overlap_give_what_a_plain_table_would(attempt):

@@ -247,6 +247,10 @@ class TaskRecord:
     def get_reported_scalars(self, max_samples: int = 0) -> dict[str, dict[str, Record]]:
         return reading.reported_scalars(self._api, self.id, max_samples)
 
+    def get_attempt_starts(self) -> dict[str, dict[str, dict[int, int]]]:
+        """`{title: {series: {attempt: iteration}}}`: where each attempt begins in each curve."""
+        return reading.attempt_starts(self._api, self.id)
+
     def get_reported_single_values(self) -> dict[str, float]:
         return reading.reported_single_values(self._api, self.id)
 

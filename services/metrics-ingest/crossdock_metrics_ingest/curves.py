@@ -8,6 +8,7 @@ from asyncpg import Record
 
 from crossdock_chassis.database import Queries
 from crossdock_metrics_ingest.points import Points, thinned
+from crossdock_metrics_ingest.starts import described
 
 PAGE_POINTS = 250_000
 _PAGE_SERIES = 200
@@ -15,7 +16,7 @@ _READ_CHUNKS = 256
 FIRST_STEP = -(2**63)
 
 _SERIES = """
-SELECT series.key, title, name FROM series JOIN tasks ON tasks.key = task
+SELECT series.key, title, name, starts FROM series JOIN tasks ON tasks.key = task
 WHERE team = $1 AND id = $2 AND series.key >= $3
   AND ($4::text IS NULL OR title = $4) AND ($5::text IS NULL OR name = $5)
 ORDER BY series.key LIMIT $6
@@ -50,7 +51,7 @@ async def read_page(
     )
     curves: list[dict[str, Any]] = []
     room = PAGE_POINTS
-    for key, title, name in found:
+    for key, title, name, starts in found:
         if room <= 0 or len(curves) == _PAGE_SERIES:
             return curves, Place(key)
         points, rest = await _read(db, wanted, start if key == start.series else Place(key), room)
@@ -62,6 +63,7 @@ async def read_page(
                 "steps": points.steps.tolist(),
                 "values": points.values.tolist(),
                 "times": points.times.tolist() if wanted.times else None,
+                "starts": described(starts),
             }
         )
         if rest:

@@ -23,6 +23,8 @@ _ADVANCE = """
 INSERT INTO sources VALUES ($1, $2, $3, $4)
 ON CONFLICT (task, attempt, source) DO UPDATE SET number = $4 WHERE sources.number < $4 RETURNING number > 0
 """
+_RESUME = "INSERT INTO resumptions VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+_RESUMED_AT = "SELECT step FROM resumptions WHERE task = $1 AND attempt = $2"
 _KNOWN_VALUES = "SELECT name FROM single_values WHERE task = $1 AND name = ANY($2)"
 _SET_VALUE = """
 INSERT INTO single_values AS old (task, name, attempt, time, value) VALUES ($1, $2, $3, $4, $5)
@@ -71,6 +73,8 @@ class Ingest:
         async with self.database.transaction() as tx:
             task = await self._hold(tx, standing)
             if await tx.fetchval(_ADVANCE, task.key, standing.number, label.source, label.number):
+                if batch.resumed_at is not None:
+                    await tx.execute(_RESUME, task.key, standing.number, batch.resumed_at)
                 lines = batch.console + await _add_metrics(tx, task, standing.number, batch)
                 if lines:
                     await console.add(tx, task.key, standing.number, label.node, lines, self.console_bytes)
@@ -104,7 +108,8 @@ async def _add_metrics(tx: Transaction, task: _Task, attempt: int, batch: Batch)
     room, wanted = MAX_METRICS - task.metric_count, len(new_values) + len(new_series)
 
     series |= await scalars.create(tx, task.key, new_series[: max(0, room - len(new_values))])
-    await scalars.add(tx, series, batch.scalars)
+    resumed_at = await tx.fetchval(_RESUMED_AT, task.key, attempt) if attempt > 1 else None
+    await scalars.add(tx, series, batch.scalars, resumed_at)
     if values := [batch.values[name] for name in (*named, *new_values[:room])]:
         await tx.executemany(
             _SET_VALUE, [(task.key, one.name, attempt, one.time, one.value) for one in values]

@@ -95,7 +95,7 @@ async def read_scalars(
     times: Annotated[bool, Query(description="Also give each point's time.")] = False,
     cursor: Annotated[str | None, Query(pattern=r"^\d{1,18}:-?\d{1,19}$")] = None,
 ) -> Response:
-    """The task's curves. Where attempts reported the same step, the later one's point is given."""
+    """The task's curves, each one over all its attempts. Where those overlap, the later one's points are given."""
     start = curves.Place(*map(int, cursor.split(":"))) if cursor else curves.Place()
     wanted = curves.Selection(task.team, task.id, title, series, max_samples, times)
     items, rest = await curves.read_page(db, wanted, start)

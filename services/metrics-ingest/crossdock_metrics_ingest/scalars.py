@@ -1,16 +1,19 @@
 """Writes series. A batch touches only the chunks that its steps fall among, however long the series is."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
+from typing import Any
 
 from crossdock_chassis.database import Transaction
 from crossdock_metrics_ingest.batch import SeriesName
 from crossdock_metrics_ingest.points import CHUNK_POINTS, Points, extremes, pieces, settled
+from crossdock_metrics_ingest.starts import Start, cut, new_start, not_void
 
 _MOST_LOOSE = 16
 """A slow task's batches each add a small chunk. Joining them only now and then spares rewriting the last."""
+_CUT_CHUNKS = 64
 
-ChunkRow = tuple[object, ...]
+ChunkRow = tuple[Any, ...]
 
 
 @dataclass
@@ -25,6 +28,10 @@ class Series:
     high: float | None
     loose_from: int | None
     loose_chunks: int
+    starts: list[Start]
+
+    def __post_init__(self) -> None:
+        self.starts = [Start(*stored) for stored in self.starts]
 
 
 _COLUMNS = ", ".join(column.name for column in fields(Series))
@@ -36,7 +43,9 @@ _CREATE = f"""
 INSERT INTO series (task, title, name) SELECT $1, * FROM unnest($2::text[], $3::text[])
 RETURNING title, name, {_COLUMNS}
 """
-_SAVE = f"UPDATE series SET ({_COLUMNS.removeprefix('key, ')}) = ($2, $3, $4, $5, $6, $7, $8, $9, $10) WHERE key = $1"
+_SAVE = f"""
+UPDATE series SET ({_COLUMNS.removeprefix("key, ")}) = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11) WHERE key = $1
+"""
 _ADD_CHUNK = """
 INSERT INTO chunks (series, first_step, last_step, low, high, points, steps, figures, times, attempts)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
@@ -48,6 +57,7 @@ AND last_step <= coalesce((SELECT min(last_step) FROM chunks WHERE series = $1 A
 """
 _RANGES = f"SELECT first_step, last_step FROM chunks WHERE {_OVERLAPPING} ORDER BY last_step"
 _TAKE_CHUNKS = f"DELETE FROM chunks WHERE {_OVERLAPPING} RETURNING last_step, steps, figures, times, attempts"
+_TOTALS = "SELECT coalesce(sum(points), 0), max(last_step), min(low), max(high) FROM chunks WHERE series = $1"
 _EXTREMES = "SELECT min(low), max(high) FROM chunks WHERE series = $1"
 
 
@@ -59,11 +69,19 @@ async def create(tx: Transaction, task: int, names: Iterable[SeriesName]) -> dic
     return await _series(tx, _CREATE, task, list(names))
 
 
-async def add(tx: Transaction, known: Mapping[SeriesName, Series], new: Mapping[SeriesName, Points]) -> None:
-    """The caller holds the task's lock."""
+async def add(
+    tx: Transaction,
+    known: Mapping[SeriesName, Series],
+    new: Mapping[SeriesName, Points],
+    resumed_at: int | None,
+) -> None:
+    """The caller holds the task's lock. `resumed_at` is the step of the checkpoint that the attempt took up."""
     appended: list[ChunkRow] = []
     for name, series in known.items():
-        points = new[name]
+        if start := new_start(series.starts, new[name], resumed_at):
+            await _begin(tx, series, start)
+        if not (points := not_void(new[name], series.starts)):
+            continue
         _note_last(series, points)
         if series.end_step is None or points.steps[0] > series.end_step:
             appended += await _place(tx, series, points)
@@ -73,7 +91,26 @@ async def add(tx: Transaction, known: Mapping[SeriesName, Series], new: Mapping[
             await tx.executemany(_ADD_CHUNK, await _place(tx, series, piece))
     if known:
         await tx.executemany(_ADD_CHUNK, appended)
-        await tx.executemany(_SAVE, [astuple(series) for series in known.values()])
+        await tx.executemany(_SAVE, [tuple(vars(series).values()) for series in known.values()])
+
+
+async def _begin(tx: Transaction, series: Series, start: Start) -> None:
+    series.starts = sorted([start, *(other for other in series.starts if other.attempt != start.attempt)])
+    if not start.cuts or series.end_step is None or series.end_step < start.step:
+        return
+    ranges = await tx.fetch(_RANGES, series.key, start.step, series.end_step)
+    for at in range(0, len(ranges), _CUT_CHUNKS):
+        some = ranges[at : at + _CUT_CHUNKS]
+        rows = await tx.fetch(_TAKE_CHUNKS, series.key, some[0]["first_step"], some[-1]["last_step"])
+        kept = [cut(Points.unpacked(row[1:]), start) for row in rows]
+        await tx.executemany(_ADD_CHUNK, [_row(series, chunk) for chunk in kept if chunk])
+    [(series.points, series.end_step, series.low, series.high)] = await tx.fetch(_TOTALS, series.key)
+    if series.loose_from is not None and series.loose_from >= start.step:
+        series.loose_from, series.loose_chunks = None, 0
+
+
+def _row(series: Series, chunk: Points) -> ChunkRow:
+    return series.key, chunk.steps[0], chunk.steps[-1], *extremes(chunk.values), len(chunk), *chunk.packed()
 
 
 async def _place(tx: Transaction, series: Series, points: Points) -> list[ChunkRow]:
@@ -86,8 +123,8 @@ async def _place(tx: Transaction, series: Series, points: Points) -> list[ChunkR
         series.loose_from, series.loose_chunks = None, 0
     rows: list[ChunkRow] = []
     for chunk in points.chunks(even=not at_end):  # Nothing would ever join a sliver left in the middle.
-        low, high = extremes(chunk.values)
-        rows.append((series.key, chunk.steps[0], chunk.steps[-1], low, high, len(chunk), *chunk.packed()))
+        rows.append(_row(series, chunk))
+        low, high = rows[-1][3:5]
         series.points += len(chunk)
         series.low, series.high = extremes((series.low, series.high, low, high))
         if at_end:

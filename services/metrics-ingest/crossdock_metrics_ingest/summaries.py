@@ -7,8 +7,9 @@ from pydantic_core import to_json
 from crossdock_chassis.database import Database, Queries, Transaction
 from crossdock_chassis.replicas import Replicas
 from crossdock_metrics_ingest.points import figure
+from crossdock_metrics_ingest.starts import described
 from crossdock_proto.events import METRICS_SUMMARIZED, TaskMetrics
-from crossdock_proto.metrics import Metrics, SeriesState
+from crossdock_proto.metrics import AttemptStep, Metrics, SeriesState
 from crossdock_proto.tasks import MetricsSummary, SeriesSummary
 
 DUE_KEY = "summaries"
@@ -18,12 +19,15 @@ _ROOM = 32 * 1024
 _FIGURE_BYTES = 32
 
 _SERIES = """
-SELECT title, name, last, low, high, last_step, points FROM series JOIN tasks ON tasks.key = task
+SELECT title, name, last, low, high, last_step, points, starts FROM series JOIN tasks ON tasks.key = task
 WHERE team = $1 AND id = $2 ORDER BY series.key LIMIT $3
 """
 _VALUES = """
 SELECT name, value FROM single_values JOIN tasks ON tasks.key = task
 WHERE team = $1 AND id = $2 ORDER BY name LIMIT $3
+"""
+_RESUMPTIONS = """
+SELECT attempt, step FROM resumptions JOIN tasks ON tasks.key = task WHERE team = $1 AND id = $2 ORDER BY attempt
 """
 _CLAIM = "UPDATE tasks SET summary_due = false WHERE key = $1 AND summary_due RETURNING team, id"
 
@@ -39,11 +43,13 @@ async def read_metrics(db: Queries, team: str, task_id: str, most: int | None = 
             max=figure(high),
             step=step,
             points=points,
+            starts=[AttemptStep(**start) for start in described(starts)],
         )
-        for title, name, last, low, high, step, points in await db.fetch(_SERIES, team, task_id, most)
+        for title, name, last, low, high, step, points, starts in await db.fetch(_SERIES, team, task_id, most)
     ]
     values = {name: figure(value) for name, value in await db.fetch(_VALUES, team, task_id, most)}
-    return Metrics(task_id=task_id, series=series, values=values)
+    resumed = [AttemptStep(**row) for row in await db.fetch(_RESUMPTIONS, team, task_id)]
+    return Metrics(task_id=task_id, series=series, values=values, resumed=resumed)
 
 
 def summarize(metrics: Metrics) -> MetricsSummary:

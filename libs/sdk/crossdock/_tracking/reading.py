@@ -29,6 +29,15 @@ def reported_scalars(api: Api, task_id: str, max_samples: int = 0) -> dict[str, 
         query["cursor"] = page["next_cursor"]
 
 
+def attempt_starts(api: Api, task_id: str) -> dict[str, dict[str, dict[int, int]]]:
+    """`{title: {series: {attempt: iteration}}}`: where each attempt begins in each curve."""
+    charts: dict[str, dict[str, dict[int, int]]] = {}
+    for row in api.get("/tasks/{task_id}/metrics", task_id=task_id)["series"]:
+        starts = {start["attempt"]: start["step"] for start in row["starts"]}
+        charts.setdefault(row["title"], {})[row["series"]] = starts
+    return charts
+
+
 def reported_single_values(api: Api, task_id: str) -> dict[str, float]:
     metrics = api.get("/tasks/{task_id}/metrics", task_id=task_id)
     return {name: float(value) for name, value in metrics["values"].items()}

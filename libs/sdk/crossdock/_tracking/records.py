@@ -26,10 +26,11 @@ ENDS = ("\n", "", "\r")
 
 _MAGIC = b"\xcd\xd0"
 _HEADER = struct.Struct("<2sIIB")
-_SCALARS, _SINGLE_VALUE, _LINES = 1, 2, 3
+_SCALARS, _SINGLE_VALUE, _LINES, _RESUMED = 1, 2, 3, 4
 _SCALARS_HEAD = struct.Struct("<HHI")
 _SINGLE_VALUE_HEAD = struct.Struct("<qd")
 _LINES_HEAD = struct.Struct("<qBB")
+_RESUMED_HEAD = struct.Struct("<q")
 
 
 class Scalars(NamedTuple):
@@ -56,6 +57,12 @@ class Lines(NamedTuple):
     time: int
 
 
+class Resumed(NamedTuple):
+    """The attempt has taken up the checkpoint of this step."""
+
+    step: int
+
+
 class Scan(NamedTuple):
     records: list[bytes]
     consumed: int
@@ -76,7 +83,7 @@ def unpack_column(code: str, data: bytes | bytearray) -> array[Any]:
     return column
 
 
-def encode(record: Scalars | SingleValue | Lines) -> bytes:
+def encode(record: Scalars | SingleValue | Lines | Resumed) -> bytes:
     if isinstance(record, Scalars):
         title, series = record.title.encode(), record.series.encode()
         kind, head = _SCALARS, _SCALARS_HEAD.pack(len(title), len(series), len(record.steps))
@@ -85,6 +92,8 @@ def encode(record: Scalars | SingleValue | Lines) -> bytes:
     elif isinstance(record, SingleValue):
         kind, head = _SINGLE_VALUE, _SINGLE_VALUE_HEAD.pack(record.time, record.value)
         body = record.name.encode()
+    elif isinstance(record, Resumed):
+        kind, head, body = _RESUMED, _RESUMED_HEAD.pack(record.step), b""
     else:
         kind = _LINES
         head = _LINES_HEAD.pack(record.time, STREAMS.index(record.stream), ENDS.index(record.end))
@@ -128,7 +137,7 @@ def split(data: bytes, most: int) -> list[bytes]:
     return records
 
 
-def decode(record: bytes) -> Scalars | SingleValue | Lines | None:
+def decode(record: bytes) -> Scalars | SingleValue | Lines | Resumed | None:
     """None for a kind that this release does not know. Raises ValueError for one that is malformed."""
     kind, payload = record[_HEADER.size - 1], record[_HEADER.size :]
     try:
@@ -141,6 +150,8 @@ def decode(record: bytes) -> Scalars | SingleValue | Lines | None:
             time, stream, end = _LINES_HEAD.unpack_from(payload)
             text = payload[_LINES_HEAD.size :].decode(errors="replace").replace("\0", "")
             return Lines(STREAMS[stream], text, ENDS[end], time)
+        if kind == _RESUMED:
+            return Resumed(*_RESUMED_HEAD.unpack_from(payload))
     except (struct.error, IndexError):
         raise ValueError(f"a record of kind {kind} is malformed") from None
     return None

@@ -14,7 +14,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from crossdock._tracking.records import MAX_POINTS, Lines, Scalars, SingleValue, encode
+from crossdock._tracking.records import MAX_POINTS, Lines, Resumed, Scalars, SingleValue, encode
 
 if TYPE_CHECKING:
     from crossdock._tracking.console import Console
@@ -69,7 +69,7 @@ class Spool:
         elif not self._flush_asked:
             self._flush_soon()
 
-    def add(self, *records: SingleValue | Lines) -> None:
+    def add(self, *records: SingleValue | Lines | Resumed) -> None:
         with self._lock:
             for record in records:
                 self._keep(encode(record))

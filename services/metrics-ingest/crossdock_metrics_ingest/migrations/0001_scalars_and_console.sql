@@ -24,6 +24,14 @@ CREATE TABLE sources (
     PRIMARY KEY (task, attempt, source)
 );
 
+-- The attempts that took up a checkpoint, and its step.
+CREATE TABLE resumptions (
+    task bigint NOT NULL REFERENCES tasks ON DELETE CASCADE,
+    attempt int NOT NULL,
+    step bigint NOT NULL,
+    PRIMARY KEY (task, attempt)
+);
+
 CREATE TABLE series (
     key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     task bigint NOT NULL REFERENCES tasks ON DELETE CASCADE,
@@ -38,6 +46,7 @@ CREATE TABLE series (
     high float8,
     loose_from bigint,                    -- where the small chunks at its end begin
     loose_chunks int NOT NULL DEFAULT 0,
+    starts jsonb NOT NULL DEFAULT '[]',   -- a Start of starts.py for each attempt that reported it
     UNIQUE (task, title, name)
 );
 
