@@ -16,6 +16,13 @@ def test_a_second_attempt_starts_no_process_and_downloads_nothing(node, index):
     assert (second.outside, index.requests) == ([], [])
 
 
+def test_the_log_counts_the_packages_and_the_record_lists_them(node, index):
+    attempt = node.prepare(requirements="alpha")
+    assert "Installed 2 packages" in attempt.log
+    assert "alpha==2.0" not in attempt.log
+    assert "alpha==2.0" in attempt.resolved["requirements"]
+
+
 def test_another_image_has_another_environment_from_the_same_downloads(node, index):
     first = node.prepare(requirements="alpha")
     index.requests.clear()

@@ -30,6 +30,8 @@ _DROPPED = (
     "UV_WORKING_DIR",
     "UV_LINK_MODE",
 )
+# A line for each package would bury the task's own output. The versions are in the task's record.
+_ROUTINE = re.compile(r" [-+~] \S| Downloaded \S")
 _UNREACHABLE = re.compile(r"Failed to (fetch|download)\b(?! and build)|error sending request")
 
 
@@ -46,7 +48,7 @@ class Uv:
     log: Callable[[str], None]
 
     def run(self, *arguments: str, quiet: bool = False) -> list[str]:
-        """Return what uv printed. Unless `quiet`, it also goes to the log as it comes."""
+        """Return what uv printed. Unless `quiet`, what is worth reading also goes to the log as it comes."""
         variables = {
             name: value for name, value in self.settings.uv_variables().items() if name not in _DROPPED
         }
@@ -68,7 +70,7 @@ class Uv:
         ) as process:
             for line in process.stdout or ():
                 lines.append(redacted(line.rstrip()))
-                if not quiet:
+                if not (quiet or _ROUTINE.match(line)):
                     self.log(lines[-1])
         if process.returncode:
             raise _failure(lines, process.returncode)
