@@ -1,5 +1,6 @@
 """`crossdock task journey`: a task's trace as a timeline."""
 
+from collections import Counter
 from datetime import datetime, timezone
 from typing import Optional
 
@@ -20,7 +21,7 @@ def journey(task: TaskId, as_json: JsonFlag = False) -> None:
 
 
 def print_journey(found: Record) -> None:
-    spans = found["spans"]
+    spans = _with_attempts(found["spans"])
     if not spans:
         return output.note("The task has not been enqueued.")
     origin = output.moment(spans[0]["started_at"])
@@ -52,6 +53,34 @@ def print_journey(found: Record) -> None:
     return print(f"trace {found['trace_id']}")
 
 
+def _with_attempts(spans: list[Record]) -> list[Record]:
+    """Puts the stages of a task that had several attempts under a row for each. Waits in the queue lie between."""
+    placed = Counter(span["parent_id"] for span in spans if "attempt" in span["attributes"])
+    current: dict[str, Record] = {}
+    rows = []
+    for span in spans:
+        task, attributes = span["parent_id"], dict(span["attributes"])
+        if (number := attributes.pop("attempt", None)) and placed[task] > 1:
+            name = f"attempt {number}"
+            current[task] = {
+                **span,
+                "name": name,
+                "span_id": f"{task} {name}",
+                "attributes": attributes,
+                "error": None,
+            }
+            rows.append(current[task])
+            attributes = {}
+        elif span["name"] == "admission":
+            current.pop(task, None)
+        row = {**span, "attributes": attributes}
+        if attempt := current.get(task):
+            attempt.update(ended_at=span["ended_at"], error=span["error"] or attempt["error"])
+            row.update(parent_id=attempt["span_id"], error=None)
+        rows.append(row)
+    return rows
+
+
 def _bar(start: float, end: float, span: Record) -> Text:
     first = min(int(start), _BAR - 1)
     length = max(1, min(round(end), _BAR) - first)
@@ -61,5 +90,9 @@ def _bar(start: float, end: float, span: Record) -> Text:
 
 
 def _detail(span: Record) -> str:
-    shown = [value for name, value in span["attributes"].items() if not name.endswith("id")]
+    shown = [
+        output.size(int(value)) if name == "bytes" else value
+        for name, value in span["attributes"].items()
+        if not name.endswith("id")
+    ]
     return " ".join(", ".join(filter(None, (*shown, span["error"]))).split())[:60]
