@@ -1,15 +1,22 @@
 """Runs the benchmarks, and writes their tables between the marks in docs/benchmarks.md."""
 
+import argparse
 import os
 import platform
 import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import psutil
+import uvloop
 
-from benchmarks import first_line, footprint, installation
+from benchmarks import first_line, footprint, freed_slot, installation, kueue, load
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+
+_WITH_LABS = {"first-line": first_line.measure, "footprint": footprint.measure}
+_LOADS = {"kueue": kueue.measure, "freed-slot": freed_slot.measure}
+NAMES = (*_WITH_LABS, *_LOADS)
 
 
 def _machine() -> str:
@@ -28,17 +35,41 @@ def _table(rows: list[tuple[str, ...]]) -> str:
 
 
 def _publish(name: str, text: str) -> None:
-    print(text, end="\n\n", flush=True)
     marked = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
     PAGE.write_text(marked.sub(lambda found: f"{found[1]}{text}\n{found[2]}", PAGE.read_text()))
 
 
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}. Default: all.")
+    parser.add_argument("--scale", type=float, default=1, help="the share of the scheduler's loads to run")
+    parser.add_argument(
+        "--split", action="store_true", help="run those loads with a process for each service"
+    )
+    given = parser.parse_args()
+    for name in set(given.names) - set(NAMES):
+        parser.error(f'there is no benchmark "{name}"; there are {", ".join(NAMES)}')
+    if not 0 < given.scale <= 100:
+        parser.error("--scale must be above 0 and at most 100, such as 0.1")
+    return given
+
+
+def _measure(names: Collection[str], options: load.Options) -> Iterator[tuple[str, load.Table]]:
+    if _WITH_LABS.keys() & names:
+        with installation.running() as measured:
+            yield from ((name, measure(measured)) for name, measure in _WITH_LABS.items() if name in names)
+    yield from ((name, uvloop.run(measure(options))) for name, measure in _LOADS.items() if name in names)
+
+
 def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Warm means with bytecode, as any installed package has.
-    with installation.running() as measured:
-        _publish("machine", _machine())
-        _publish("first-line", _table(first_line.measure(measured)))
-        _publish("footprint", _table(footprint.measure(measured)))
+    given = _arguments()
+    options = load.Options(given.scale, given.split)
+    for name, rows in _measure(given.names or NAMES, options):
+        print(_table(rows), end="\n\n", flush=True)
+        if options == load.Options():  # The page describes no other run.
+            _publish(name, _table(rows))
+            _publish("machine", _machine())
 
 
 if __name__ == "__main__":

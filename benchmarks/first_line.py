@@ -22,7 +22,8 @@ from crossdock._tracking.reading import console_lines
 from deploy.lab.kubernetes import KubernetesLab
 from deploy.lab.slurm import SlurmLab
 
-ROUNDS = 31
+ROUNDS = {"host": 11, "slurm": 21, "kubernetes": 9}
+"""Most where the times spread most."""
 
 _SCRIPT = "import time; print('first line', time.time())"
 _COLUMNS = ("Beside", "Bare, s", "Crossdock, s", "Added, s", "Ratio", "Line reaches a follower after, ms")
@@ -48,7 +49,7 @@ def measure(installation: Installation) -> list[tuple[str, ...]]:
 def _compare(base: Task, queue: str, label: str, run_bare: Callable[[], float]) -> tuple[str, ...]:
     _through_crossdock(base, queue)  # Warms the runner and the environment.
     pauses, bare, ours = random.Random(0), [], []
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS[queue]):
         # Slurm schedules once a second: random pauses keep either side from falling in step with it.
         time.sleep(0.3 + pauses.random())
         bare.append(run_bare())

@@ -13,8 +13,8 @@ from benchmarks.installation import Installation
 from crossdock_embedded import addresses, daemons, detaching, nats_server, postgres, stack
 from crossdock_embedded.home import Home
 
-STARTS = 5
-IDLE_SECONDS = 60
+STARTS = 3
+IDLE_SECONDS = 30
 
 _COLUMNS = (
     "Clusters",
