@@ -4,11 +4,11 @@ import pytest
 
 from crossdock_host_launcher.gpus import assign
 from crossdock_launching.backend import Job, Site
-from crossdock_launching.planning import Sighting, Step, next_step
+from crossdock_launching.planning import Sighting, Step, leading_job, next_step
 from crossdock_proto.attempts import Failure, JobState
 from crossdock_proto.launching import Assignment
 
-WAITING, RUNNING, ENDED = (Job("attempt", "1", state) for state in JobState)
+WAITING, STARTING, RUNNING, ENDED = (Job("attempt", "1", state) for state in JobState)
 DOOMED = Job("attempt", "1", JobState.WAITING, doomed=Failure(cause="image", message="no such image"))
 
 
@@ -38,6 +38,11 @@ def test_nothing_follows_from_a_read_that_began_before_the_job_may_have_been_mad
 
 def test_a_duplicate_that_lost_its_claim_does_not_end_the_attempt():
     assert step(ENDED, RUNNING) == step(WAITING, ENDED) == step(DOOMED, RUNNING) == Step.FOLLOW
+
+
+def test_the_job_that_has_come_furthest_is_the_one_reported():
+    assert leading_job([ENDED, WAITING, STARTING]) is STARTING
+    assert leading_job([STARTING, RUNNING]) is RUNNING
 
 
 def test_an_unwanted_or_hopeless_job_is_cancelled_and_holds_its_room_until_it_is_seen_to_end():

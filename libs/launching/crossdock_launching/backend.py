@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 from crossdock_proto.attempts import Failure, JobState
@@ -19,7 +20,7 @@ class Site:
     changed: Callable[[], None]
     """A backend that learns of changes by itself calls this to be observed at once."""
 
-    @property
+    @cached_property
     def prefix(self) -> str:
         """Starts the name of each of this installation's jobs. Two clusters may share one Slurm or namespace."""
         return f"cd-{self.installation}-{_short_hash(self.cluster)}-"
@@ -66,7 +67,7 @@ class Job:
     state: JobState
     """`ended` only once nothing of it runs. A state that the backend does not know is not `ended`."""
     reason: str | None = None
-    """Why it waits, in the cluster's words."""
+    """Why it waits, what its node is doing for it, or what is amiss there; in the cluster's words."""
     doomed: Failure | None = None
     """Set when it waits for something that will never come. The loop cancels it and fails the attempt."""
     details: object = field(default=None, compare=False)
@@ -109,10 +110,16 @@ class Backend(Protocol):
     async def submit(self, launch: Launch) -> Submitted: ...
 
     async def cancel(self, job: Job) -> None:
-        """Begin to end all of the job's processes. Repeated each period until it is seen ended or gone."""
+        """Begin to end all of the job's processes, with no time to save.
+
+        Repeated each period until it is seen ended or gone.
+        """
 
     async def explain(self, assignment: Assignment, job: Job | None) -> Failure:
-        """Why a job ended, or vanished (None), though its runner reported no end; with its log's last lines."""
+        """Why a job ended or vanished (None), with its log's last lines.
+
+        Also asked when the runner has reported a failure, since only the cluster knows of a lack of memory.
+        """
 
     async def remove(self, attempt_id: str, jobs: Sequence[Job]) -> None:
         """Delete what a released attempt left behind. `jobs` have all ended; there may be none."""

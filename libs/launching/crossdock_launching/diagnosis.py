@@ -6,6 +6,12 @@ from crossdock_proto.attempts import Cause, Failure
 LOG_TAIL_BYTES = 16 * 1024
 """How much of a job's own log is worth reading."""
 
+ASK_ADMINISTRATORS = "If this keeps happening, show it to the cluster's administrators."
+SAVE_CHECKPOINTS = (
+    "Save checkpoints, so that little is lost, or use a queue whose jobs the cluster leaves alone."
+)
+MORE_TIME = "Save checkpoints, so that the task resumes, or ask for more with --time."
+
 _NEEDS_PYTHON = "Set the cluster's `python` to Python 3.9 or later, or use an image or module that has it."
 _BOOTSTRAP = {
     NO_PYTHON: ("the node has no Python to start the runner with", _NEEDS_PYTHON),
@@ -42,6 +48,6 @@ def lost(message: str, log: str = "") -> Failure:
     return Failure(
         cause=Cause.LOST,
         message=message,
-        remedy="Ask the cluster's administrators what ended it, then run the task again.",
+        remedy=ASK_ADMINISTRATORS,
         last_lines=last_lines(log),
     )

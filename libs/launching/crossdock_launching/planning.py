@@ -30,10 +30,14 @@ class Sighting:
     """This launcher has had the job accepted."""
 
 
+_LIVELIEST_FIRST = (JobState.RUNNING, JobState.STARTING, JobState.WAITING, JobState.ENDED)
+
+
 def leading_job(jobs: Sequence[Job]) -> Job | None:
     """A repeated submit makes a second job, whose runner loses the claim and exits. The livelier one counts."""
-    order = (JobState.RUNNING, JobState.WAITING, JobState.ENDED)
-    return min(jobs, key=lambda job: (order.index(job.state), job.doomed is not None), default=None)
+    return min(
+        jobs, key=lambda job: (_LIVELIEST_FIRST.index(job.state), job.doomed is not None), default=None
+    )
 
 
 def next_step(assignment: Assignment, seen: Sighting) -> Step:

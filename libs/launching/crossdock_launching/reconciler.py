@@ -12,6 +12,7 @@ from typing import Any
 from crossdock_chassis.loops import Alarm, cancel
 from crossdock_launching import launch
 from crossdock_launching.backend import Backend, Job, Rejected, Site
+from crossdock_launching.batching import batches
 from crossdock_launching.planning import Sighting, Step, leading_job, next_step
 from crossdock_proto.attempts import ClusterReport, Failure, JobReport, JobState, Outcome
 from crossdock_proto.identity import Info
@@ -21,8 +22,10 @@ log = logging.getLogger(__name__)
 
 _REPEAT_PERIOD = 2
 _HEARTBEAT_PERIOD = 15
-_REPORTS_A_MESSAGE = 4
-"""Each can hold a script and a log's tail, and a message must stay under a megabyte."""
+_PASS_PERIOD = 0.02
+"""The least time between two passes, so that a burst of news costs one pass and one message."""
+_EXPLAINED = (None, Outcome.FAILED, Outcome.REQUEUED)
+"""The outcomes about which the cluster may know more than the runner."""
 
 
 @dataclass
@@ -38,6 +41,8 @@ class _Memory:
     rendered: str | None = None
     report: JobReport | None = None
     reported_at: float = -math.inf
+    followed: Job | None = None
+    """What `report` was made from, if that is a live job."""
 
 
 class Reconciler:
@@ -67,28 +72,46 @@ class Reconciler:
         self._released: set[str] = set()
         self._removed: set[str] = set()
         self._busy: dict[str, asyncio.Task[None]] = {}
+        self._unheard: set[str] = set()
+
+    @property
+    def awaits_list(self) -> bool:
+        """Whether the last whole list lacks something that has been reported."""
+        return bool(self._unheard)
 
     def assign(self, work: ClusterWork, gateway: Info, asked_at: float) -> None:
-        """Take a new list, which the scheduler was asked for at `asked_at`."""
-        assignments = {each.attempt_id: each for each in work.assignments}
-        self._released |= self._assignments.keys() - assignments.keys()
-        self._assignments, self._gateway, self._listed_at = assignments, gateway, asked_at
-        for attempt_id, assignment in assignments.items():
-            memory = self._memory[attempt_id]
+        """Take a whole list, which the scheduler was asked for at `asked_at`."""
+        listed = {each.attempt_id for each in work.assignments}
+        self._released |= self._assignments.keys() - listed
+        self._unheard &= listed
+        self._assignments, self._gateway, self._listed_at = {}, gateway, asked_at
+        self.amend(work)
+        self._alarm.ring()
+
+    def amend(self, work: ClusterWork) -> None:
+        """Take a part of the list. It says nothing of the attempts that it lacks."""
+        for assignment in work.assignments:
+            attempt_id, memory = assignment.attempt_id, self._memory[assignment.attempt_id]
+            self._assignments[attempt_id] = assignment
             if (assignment.job or assignment.claimed) and not memory.job_known:
                 memory.job_known, memory.touched_at = True, monotonic()
-        self._alarm.ring()
+            if assignment.job:  # It came in the same report as the script.
+                memory.rendered = None
+            self._compare(attempt_id)
+            self._alarm.ring()
 
     async def run(self) -> None:
         try:
             while True:
-                if monotonic() >= self._observe_at:
+                began = monotonic()
+                if began >= self._observe_at:
                     await self._observe()
                 if self._problem is None:
                     self._act()
-                unheard = await self._report()
-                pause = _REPEAT_PERIOD if unheard else _HEARTBEAT_PERIOD
+                await self._report()
+                pause = _REPEAT_PERIOD if self._unheard else _HEARTBEAT_PERIOD
                 await self._alarm.wait(min(pause, self._observe_at - monotonic()))
+                await asyncio.sleep(began + _PASS_PERIOD - monotonic())
         finally:
             await cancel(self._busy.values())
 
@@ -110,7 +133,8 @@ class Reconciler:
             self._observed_at, self._jobs = began, {}
             for job in jobs:
                 self._jobs.setdefault(job.attempt_id, []).append(job)
-            self._first_seen = {each: self._first_seen.get(each, monotonic()) for each in self._jobs}
+            seen_at = monotonic()
+            self._first_seen = {each: self._first_seen.get(each, seen_at) for each in self._jobs}
             self._removed &= self._jobs.keys()
         if problem != self._problem:
             log.warning(problem or "the cluster answers again", extra={"cluster": self._name})
@@ -121,11 +145,16 @@ class Reconciler:
             report = self._memory[attempt_id].report
             if attempt_id not in self._busy and not (report and report.state == JobState.ENDED):
                 self._take_step(assignment)
+        self._tidy()
+
+    def _tidy(self) -> None:
+        """Only what the list no longer has is removed, so its failure has been saved by then."""
+        unlisted = self._jobs.keys() - self._assignments.keys()
         # A job seen after the list was asked for may belong to an attempt that is newer than the list.
-        strays = {each for each, seen_at in self._first_seen.items() if seen_at < self._listed_at}
-        for attempt_id in (
-            (self._released | strays) - self._assignments.keys() - self._removed - self._busy.keys()
-        ):
+        strays = {each for each in unlisted if self._first_seen[each] < self._listed_at}
+        for attempt_id in (self._released | strays) - self._removed:
+            if attempt_id in self._assignments or attempt_id in self._busy:
+                continue
             memory, jobs = self._memory[attempt_id], self._jobs.get(attempt_id, [])
             if any(job.state != JobState.ENDED for job in jobs):
                 self._cancel(attempt_id, memory)
@@ -142,13 +171,16 @@ class Reconciler:
         match next_step(assignment, Sighting(jobs, memory.touched_at < self._observed_at, memory.submitted)):
             case Step.SUBMIT:
                 self._start(attempt_id, self._submit(assignment, memory))
-            case Step.FOLLOW if job:
+            case Step.FOLLOW if job and job != memory.followed:
                 self._note(attempt_id, job.state, job=job.id, reason=job.reason and job.reason[:1000])
+                memory.followed = job
             case Step.CANCEL if job:
                 memory.doom = memory.doom or job.doomed
                 self._cancel(attempt_id, memory)
+            case Step.CONCLUDE if memory.doom is None and assignment.outcome in _EXPLAINED:
+                self._start(attempt_id, self._conclude(assignment, job))
             case Step.CONCLUDE:
-                self._start(attempt_id, self._conclude(assignment, memory, job))
+                self._note(attempt_id, JobState.ENDED, job=job and job.id, failure=memory.doom)
 
     def _start(self, attempt_id: str, action: Coroutine[Any, Any, None]) -> None:
         async def finish() -> None:
@@ -188,10 +220,8 @@ class Reconciler:
             memory.cancelled_at = monotonic()
             self._start(attempt_id, cancel_all(self._jobs[attempt_id]))
 
-    async def _conclude(self, assignment: Assignment, memory: _Memory, job: Job | None) -> None:
-        failure = memory.doom
-        if failure is None and assignment.outcome in (None, Outcome.FAILED):
-            failure = await self._backend.explain(assignment, job)
+    async def _conclude(self, assignment: Assignment, job: Job | None) -> None:
+        failure = await self._backend.explain(assignment, job)
         self._note(assignment.attempt_id, JobState.ENDED, job=job and job.id, failure=failure)
 
     async def _remove(self, attempt_id: str, jobs: list[Job]) -> None:
@@ -203,28 +233,28 @@ class Reconciler:
         memory = self._memory[attempt_id]
         rendered = memory.rendered and memory.rendered[: 100 * 1024]
         report = JobReport(attempt_id=attempt_id, state=state, rendered=rendered, **seen)
+        memory.followed = None
         if report != memory.report:
             memory.report, memory.reported_at = report, -math.inf
+            self._compare(attempt_id)
 
-    async def _report(self) -> bool:
-        """Returns whether the list has yet to agree with something."""
-        unheard = [
-            (memory, memory.report)
-            for attempt_id, assignment in self._assignments.items()
-            if (memory := self._memory[attempt_id]).report and not _agrees(assignment, memory.report)
-        ]
-        due = [
-            (memory, report)
-            for memory, report in unheard
-            if monotonic() - memory.reported_at >= _REPEAT_PERIOD
-        ]
-        while due or monotonic() - self._heartbeat_at >= _HEARTBEAT_PERIOD:
-            batch, due = due[:_REPORTS_A_MESSAGE], due[_REPORTS_A_MESSAGE:]
-            self._heartbeat_at = monotonic()
-            for memory, _ in batch:
-                memory.reported_at = monotonic()
-            await self._publish(ClusterReport(jobs=[report for _, report in batch], problem=self._problem))
-        return bool(unheard)
+    def _compare(self, attempt_id: str) -> None:
+        assignment, report = self._assignments.get(attempt_id), self._memory[attempt_id].report
+        if assignment and report and not _agrees(assignment, report):
+            self._unheard.add(attempt_id)
+        else:
+            self._unheard.discard(attempt_id)
+
+    async def _report(self) -> None:
+        at, due = monotonic(), []
+        for memory in map(self._memory.__getitem__, self._unheard):
+            if memory.report and at - memory.reported_at >= _REPEAT_PERIOD:
+                memory.reported_at = at
+                due.append(memory.report)
+        if due or at - self._heartbeat_at >= _HEARTBEAT_PERIOD:
+            self._heartbeat_at = at
+            for batch in list(batches(due)) or [[]]:
+                await self._publish(ClusterReport(jobs=batch, problem=self._problem))
 
 
 def _agrees(assignment: Assignment, report: JobReport) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -30,14 +31,12 @@ log = logging.getLogger(__name__)
 
 _LIST_PERIOD = 5
 """Events only hasten the next fetch, so a lost one costs no more than this."""
+_BUSY_LIST_PERIOD = 1
+"""The least time between two whole lists. In between, only the attempts that need action are fetched."""
+_FETCH_PERIOD = 0.03
+"""The least time between any two fetches."""
 _RETRY_PERIOD = 0.5
-_WAKING: tuple[MessageType[Any], ...] = (
-    events.ATTEMPT_PLACED,
-    events.ATTEMPT_ENDED,
-    events.ATTEMPT_OVERDUE,
-    events.ATTEMPT_RELEASED,
-    events.SETUP_APPLIED,
-)
+_URGENT: tuple[MessageType[Any], ...] = (events.ATTEMPT_PLACED, events.ATTEMPT_ENDED, events.ATTEMPT_OVERDUE)
 
 
 class LauncherSettings(Settings):
@@ -62,8 +61,9 @@ def launcher_service(
         if given.gateway_url is None:
             raise BadSettings("CROSSDOCK_GATEWAY_URL is not set")
         launcher = _Launcher(chassis, kind, given, make_backend, most_nodes)
-        for event in _WAKING:
-            chassis.bus.listen(event.subject("scheduler", "*"), launcher.hear)
+        for event in _URGENT:
+            chassis.bus.listen(event.subject("scheduler", "*"), launcher.hear_attempt)
+        chassis.bus.listen(events.SETUP_APPLIED.subject("scheduler", "*"), launcher.hear_setup)
         chassis.run(launcher.run)
 
     return Service(name=name, settings=settings, wire=wire)
@@ -89,19 +89,23 @@ class _Launcher(Generic[C, S]):
         self._alarm = Alarm()
         self._reconcilers: dict[str, tuple[Reconciler, AsyncExitStack]] = {}
         self._gateway: Info | None = None
+        self._listed_at = -math.inf
+        self._new_setup = False
 
-    async def hear(self, delivery: Msg) -> None:
-        if (
-            delivery.subject.rpartition(".")[2] in self._reconcilers
-            or events.SETUP_APPLIED.name in delivery.subject
-        ):
+    async def hear_attempt(self, delivery: Msg) -> None:
+        if delivery.subject.rpartition(".")[2] in self._reconcilers:
             self._alarm.ring()
+
+    async def hear_setup(self, _: Msg) -> None:
+        self._new_setup = True
+        self._alarm.ring()
 
     async def run(self) -> None:
         await self._chassis.bus.connected.wait()
         refused = None
         try:
             while True:
+                began = monotonic()
                 try:
                     await self._fetch()
                 except Refusal as refusal:
@@ -111,17 +115,36 @@ class _Launcher(Generic[C, S]):
                     await asyncio.sleep(_RETRY_PERIOD)
                 else:
                     refused = None
-                    if not await self._alarm.wait(_LIST_PERIOD) and self._reconcilers:
-                        self._gateway = (
-                            None  # Asked again while idle, so that an upgrade's runner is noticed.
-                        )
+                    await self._wait_for_news()
+                    await asyncio.sleep(began + _FETCH_PERIOD - monotonic())
         finally:
             for name in list(self._reconcilers):
                 await self._drop(name)
 
+    async def _wait_for_news(self) -> None:
+        """Returns at an event, or when a whole list is due."""
+        idle_since = monotonic()
+        while not await self._alarm.wait(_BUSY_LIST_PERIOD):
+            if any(reconciler.awaits_list for reconciler, _ in self._reconcilers.values()):
+                return
+            if monotonic() - idle_since >= _LIST_PERIOD:
+                if self._reconcilers:
+                    self._gateway = None  # Asked again while idle, so that an upgrade's runner is noticed.
+                return
+
     async def _fetch(self) -> None:
-        [kind], asked_at = get_args(self._kind.model_fields["kind"].annotation), monotonic()
-        work = Work.read(await self._call(f"{API}/launchers/work?kind={kind}"))
+        if self._new_setup or self._gateway is None or monotonic() - self._listed_at >= _BUSY_LIST_PERIOD:
+            return await self._fetch_whole()
+        for each in (await self._work(urgent=True)).clusters:
+            known, _ = self._reconcilers.get(each.name, (None, None))
+            if known is None or known.cluster != each.cluster:
+                return await self._fetch_whole()
+            known.amend(each)
+        return None
+
+    async def _fetch_whole(self) -> None:
+        self._new_setup, self._listed_at = False, monotonic()
+        work = await self._work(urgent=False)
         self._gateway = self._gateway or Info.read(await self._call(f"{API}/info"))
         clusters = {each.name: each for each in work.clusters}
         for name, (reconciler, _) in list(self._reconcilers.items()):
@@ -130,7 +153,11 @@ class _Launcher(Generic[C, S]):
         for name, each in clusters.items():
             if name not in self._reconcilers:
                 await self._add(work.installation, each, self._gateway)
-            self._reconcilers[name][0].assign(each, self._gateway, asked_at)
+            self._reconcilers[name][0].assign(each, self._gateway, self._listed_at)
+
+    async def _work(self, *, urgent: bool) -> Work:
+        [kind] = get_args(self._kind.model_fields["kind"].annotation)
+        return Work.read(await self._call(f"{API}/launchers/work?kind={kind}&urgent={str(urgent).lower()}"))
 
     async def _call(self, path: str) -> bytes:
         return await self._chassis.peers.call("gateway", "GET", path, bearer=self._bearer)

@@ -40,13 +40,17 @@ async def get_work(
     db: Db,
     setup: Setups,
     keys: Annotated[Keys, provided(Keys)],
+    urgent: bool = False,
 ) -> Work:
-    """Every attempt that holds room on the caller's clusters, with its token."""
+    """Every attempt that holds room on the caller's clusters, with its token.
+
+    With `urgent`, only those whose job has yet to be reported, or to be ended.
+    """
     clusters = _served_by(caller, kind, await setup.current(db))
     work = {
         name: ClusterWork(name=name, cluster=cluster, assignments=[]) for name, cluster in clusters.items()
     }
-    for row in await attempts.holding_room(db, list(clusters)):
+    for row in await attempts.holding_room(db, list(clusters), urgent):
         token = running.token(keys, row["attempt_id"], row["task_id"], row["team"], row["user"])
         placement = attempts.Placement.read(row["placement"])
         work[row["cluster"]].assignments.append(Assignment.read({**row, **dict(placement), "token": token}))

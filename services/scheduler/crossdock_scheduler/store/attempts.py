@@ -116,14 +116,17 @@ async def use(db: Queries) -> dict[str, Resources]:
     }
 
 
-async def holding_room(db: Queries, clusters: Sequence[str]) -> list[Record]:
+async def holding_room(db: Queries, clusters: Sequence[str], urgent: bool) -> list[Record]:
     return await db.fetch(
         """SELECT attempts.id AS attempt_id, task_id, attempts.team, attempts."user", attempts.cluster, placement,
             attempts.resources, attempts.time_limit, job, job_state, job_reason, outcome,
             claimant IS NOT NULL AS claimed, CASE WHEN overdue THEN 'gone' ELSE 'run' END AS wanted
         FROM attempts JOIN tasks ON tasks.id = task_id
-        WHERE released_at IS NULL AND attempts.cluster = ANY($1) ORDER BY attempts.created_at""",
+        WHERE released_at IS NULL AND attempts.cluster = ANY($1)
+            AND (NOT $2 OR job_state IS NULL OR overdue OR outcome IS NOT NULL)
+        ORDER BY attempts.created_at""",
         clusters,
+        urgent,
     )
 
 
