@@ -110,7 +110,7 @@ def test_a_job_that_vanishes_fails_its_task_and_keeps_the_last_lines(site):
     )
     failure = site.stack.wait(task_id, "failed")["failure"]
 
-    assert failure["cause"] == "lost"
+    assert failure["cause"] in ("lost", "preempted")
     assert "up" in failure["last_lines"]
     assert site.processes(marker) == []
     assert_cleaned_up(site, task_id)

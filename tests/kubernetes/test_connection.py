@@ -12,14 +12,15 @@ import yaml
 from crossdock_k8s_renderer import mirror
 from crossdock_k8s_renderer.api import Api, ApiError, ClusterError
 from crossdock_launching.backend import Rejected
+from crossdock_proto.kubernetes import KubernetesCluster
+from tests.harness.launches import SLEEP, launch
 from tests.harness.waiting import eventually
-from tests.kubernetes.launches import SLEEP, cluster, launch
 
 ROLE = Path(__file__).parents[2] / "services/k8s-renderer/rbac.yaml"
 
 
 def unschedulable():
-    return launch(resources={"cpu": 1000})
+    return launch(task={"cpu": 1000})
 
 
 class Relay:
@@ -198,7 +199,7 @@ async def test_the_documented_role_is_needed_and_enough(drive, k8s_lab, namespac
 async def test_a_bad_kubeconfig_is_named_without_quoting_it(tmp_path, text, context, words):
     if text is not None:
         (tmp_path / "config").write_text(text)
-    api = Api(cluster(kubeconfig=str(tmp_path / "config"), context=context))
+    api = Api(KubernetesCluster(kind="kubernetes", kubeconfig=str(tmp_path / "config"), context=context))
     with pytest.raises(ClusterError, match=words) as error:
         await api.get("/version")
     assert "`kubeconfig`" in str(error.value)

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from crossdock_launching.backend import Rejected
+from tests.harness.launches import SLEEP, launch
 from tests.harness.waiting import eventually
-from tests.kubernetes.launches import SLEEP, launch
 
 DEAF = """
 import os, time
@@ -31,7 +31,7 @@ def pod(**spec):
 async def test_each_way_of_dying_has_its_cause(drive):
     driver = drive()
     memory, no_python, no_route, deadline, init = await asyncio.gather(
-        driver.run(launch("print('loading', flush=True); b'x' * 2**29", resources={"memory": "48Mi"})),
+        driver.run(launch("print('loading', flush=True); b'x' * 2**29", task={"memory": "48Mi"})),
         driver.run(launch(python="python2")),
         driver.run(launch("print({'a': True}); print('{\"a\": true}'); exit(83)")),
         driver.run(launch(SLEEP, target=pod(activeDeadlineSeconds=1))),
@@ -44,6 +44,7 @@ async def test_each_way_of_dying_has_its_cause(drive):
         ),
     )
     assert (memory.cause, memory.last_lines) == ("out_of_memory", ["loading"])
+    assert memory.message == "the pod went over its memory limit of 48Mi"
     assert no_python.cause == "runner"
     assert "no Python" in no_python.message
     assert "python2" in no_python.message
@@ -72,7 +73,7 @@ async def test_a_deleted_or_evicted_pod_ends_its_job_and_is_not_replaced(drive):
     deleted, evicted = await asyncio.gather(
         interrupted(lambda name: driver.kubectl("delete", "pod", name, "--wait=false")), interrupted(evict)
     )
-    assert (deleted.cause, deleted.message) == ("lost", "the pod was deleted from outside Crossdock")
+    assert (deleted.cause, deleted.message) == ("preempted", "the pod was deleted from outside Crossdock")
     assert evicted.cause == "preempted"
     assert "Eviction API" in evicted.message
     assert await driver.objects("pods") == []
@@ -100,7 +101,16 @@ async def test_a_deleted_job_is_not_ended_while_its_pod_runs(drive, tmp_path):
     (tmp_path / "stop").touch()
     await asyncio.gather(driver.gone(deaf), driver.gone(orphan))
     vanished = await driver.backend.explain(deaf.assignment, None)
-    assert (vanished.cause, vanished.message) == ("lost", "the Job was deleted from outside Crossdock")
+    assert (vanished.cause, vanished.message) == ("preempted", "the Job was deleted from outside Crossdock")
+
+
+async def test_a_cancelled_pod_does_not_get_the_time_that_it_has_for_saving(drive):
+    driver, deaf = drive(), launch(DEAF, grace=3600)
+    job, _ = await driver.sleeping(deaf)
+    [spec] = [each["spec"] for each in await driver.objects("pods")]
+    assert spec["terminationGracePeriodSeconds"] > 3600
+    await driver.backend.cancel(job)
+    await driver.gone(deaf)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +164,7 @@ async def test_an_image_that_the_registry_lacks_is_final_and_a_registry_that_is_
     assert missing.cause == "image"
     assert "not found" in missing.message
     job = await driver.until(unreachable, lambda job: "connection refused" in job.reason)
-    assert (job.state, job.doomed) == ("waiting", None)
+    assert (job.state, job.doomed) == ("starting", None)
 
 
 async def test_a_full_quota_is_waited_out(drive, k8s_lab, namespace):

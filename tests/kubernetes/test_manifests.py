@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from crossdock_k8s_renderer import manifests
 from crossdock_launching.backend import Site
-from tests.kubernetes.launches import cluster, launch
+from crossdock_proto.kubernetes import KubernetesCluster
+from tests.harness.launches import launch
 
 SITE = Site("0123abcd", "k8s", lambda: None)
 GOLDEN = Path(__file__).with_name("golden")
@@ -53,12 +54,16 @@ CASES = {
                 "image": "pytorch/pytorch:2.7.1-cuda12.6-cudnn9-runtime",
                 "pod": yaml.safe_load(TEMPLATE),
             },
-            "resources": {"gpu": 0.5, "cpu": 2, "memory": "6Gi"},
+            "task": {"gpu": 0.5, "cpu": 2, "memory": "6Gi"},
             "time_limit": 3600,
             "env": {"HTTPS_PROXY": "http://proxy.example.org", "PRICE": "$(5)"},
         },
     ),
 }
+
+
+def cluster(**settings):
+    return KubernetesCluster.model_validate({"kind": "kubernetes"} | settings)
 
 
 def task_container(settings=None, **fields):
@@ -102,7 +107,7 @@ def test_the_cluster_accepts_each_golden_file(name, k8s_lab):
     ],
 )
 def test_a_share_is_rounded_up_to_whole_units(share, per_gpu, count):
-    container = task_container({"gpu": {"per_gpu": per_gpu}}, resources={"gpu": share})
+    container = task_container({"gpu": {"per_gpu": per_gpu}}, task={"gpu": share})
     assert container["resources"]["limits"].get("nvidia.com/gpu") == count
 
 

@@ -8,8 +8,8 @@ import shutil
 import pytest
 
 from crossdock_k8s_renderer import manifests
+from tests.harness.launches import SLEEP, TOKEN, launch
 from tests.harness.waiting import eventually
-from tests.kubernetes.launches import SLEEP, TOKEN, launch
 
 SURVEY = """
 import getpass, json, os, socket, sys
@@ -121,10 +121,10 @@ async def test_each_team_runs_in_its_own_namespace(drive, k8s_lab, namespace):
 
 async def test_shares_take_time_sliced_replicas_and_wait_when_there_are_none(drive, k8s_lab):
     driver = drive(gpu={"per_gpu": k8s_lab.gpus})
-    halves = [launch(SLEEP, resources={"gpu": 0.5}) for _ in range(2)]
+    halves = [launch(SLEEP, task={"gpu": 0.5}) for _ in range(2)]
     (first, _), _ = await asyncio.gather(*map(driver.sleeping, halves))
-    third = launch("import os; print(int('NVIDIA_VISIBLE_DEVICES' in os.environ))", resources={"gpu": 0.5})
-    mig = launch(resources={"gpu": 0.5}, target={"gpu": {"resource": "nvidia.com/mig-3g.40gb", "per_gpu": 2}})
+    third = launch("import os; print(int('NVIDIA_VISIBLE_DEVICES' in os.environ))", task={"gpu": 0.5})
+    mig = launch(task={"gpu": 0.5}, target={"gpu": {"resource": "nvidia.com/mig-3g.40gb", "per_gpu": 2}})
     for waiting, resource in ((third, "nvidia.com/gpu"), (mig, "nvidia.com/mig-3g.40gb")):
         await driver.backend.submit(waiting)
         job = await driver.until(waiting, lambda job: "Unschedulable" in (job.reason or ""))
@@ -162,7 +162,7 @@ async def test_a_repeated_submit_makes_one_job_and_remove_leaves_nothing(drive):
 
 @pytest.mark.parametrize("made_the_job", [False, True])
 async def test_the_next_launcher_settles_the_secret_of_one_that_died(drive, made_the_job):
-    driver, halfway = drive(), launch(resources={"cpu": 1000})
+    driver, halfway = drive(), launch(task={"cpu": 1000})
     driver.lab.kubectl(
         "create", "-f", "-", stdin=json.dumps(manifests.secret(driver.site, halfway.assignment))
     )

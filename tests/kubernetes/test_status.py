@@ -10,6 +10,7 @@ SITE = Site("0123abcd", "k8s", lambda: None)
 ATTEMPT = "a" * 32
 NAME = SITE.job_name(ATTEMPT)
 SCHEDULED = {"type": "PodScheduled", "status": "True"}
+SILENCED = [{"type": "Ready", "status": "False"}, {"type": "ContainersReady", "status": "True"}]
 
 
 def metadata(name, uid):
@@ -49,7 +50,7 @@ def test_a_failed_job_is_not_ended_until_its_pod_has_stopped(phase):
 
 def test_a_pod_that_pulls_its_image_says_so():
     found = read(job(), [pod()], [event("Pulling", 'Pulling image "pytorch/pytorch"')])
-    assert (found.state, found.reason, found.doomed) == ("waiting", 'Pulling image "pytorch/pytorch"', None)
+    assert (found.state, found.reason, found.doomed) == ("starting", 'Pulling image "pytorch/pytorch"', None)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_only_the_registrys_final_answer_dooms_a_pull(answer, final):
         state={"waiting": {"reason": "ImagePullBackOff", "message": 'Back-off pulling image "a"'}}
     )
     found = read(job(), [backing_off], [event("Failed", f'Failed to pull image "a": {answer}')])
-    assert found.state == "waiting"
+    assert found.state == "starting"
     assert (found.doomed and found.doomed.cause) == ("image" if final else None)
 
 
@@ -116,14 +117,33 @@ def test_a_disruption_is_the_cause_rather_than_the_exit_code(reason, cause):
     assert "the cluster's words" in failure.message
 
 
+@pytest.mark.parametrize("facts", [{"phase": "Unknown"}, {"phase": "Running", "conditions": SILENCED}])
+def test_a_pod_on_a_silent_node_holds_its_room_and_is_lost_with_the_node_once_it_is_gone(facts):
+    silent = pod(state={"running": {}}, **facts)
+    found = read(job(), [silent])
+    assert (found.state, found.doomed) == ("running", None)
+    assert "stopped answering" in found.reason
+    assert failures.explain(job(), silent).cause == "node_lost"
+
+
+def test_a_pod_that_is_merely_unready_is_not_on_a_silent_node():
+    gated = [SILENCED[0] | {"reason": "ReadinessGatesNotReady"}, SILENCED[1]]
+    assert read(job(), [pod("Running", {"running": {}}, conditions=gated)]).reason is None
+
+
+def test_a_container_that_a_restart_took_is_lost_with_its_node():
+    rebooted = pod("Failed", {"terminated": {"exitCode": 255, "reason": "Unknown"}})
+    assert failures.explain(job(), rebooted).cause == "node_lost"
+
+
 def test_a_pod_that_succeeded_though_a_child_was_killed_ran_out_of_memory():
     killed = pod("Succeeded", {"terminated": {"exitCode": 0, "reason": "OOMKilled"}})
     assert failures.explain(job(), killed).cause == "out_of_memory"
 
 
-def test_a_pod_that_its_node_turned_away_is_rejected_in_words_that_fit_the_record():
+def test_a_pod_that_its_node_turned_away_is_the_nodes_fault_in_words_that_fit_the_record():
     failure = failures.explain(
         job(), pod("Failed", reason="UnexpectedAdmissionError", message="no healthy devices " * 999)
     )
-    assert failure.cause == "rejected"
+    assert failure.cause == "node_lost"
     assert "no healthy devices" in failure.message

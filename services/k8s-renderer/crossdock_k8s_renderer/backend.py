@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _REFUSALS = (400, 403, 404, 413, 422)
 _SWEEP_SECONDS = 300
+_KILL_SECONDS = 2
+"""The kubelet's least. With 0 the pod would vanish from the API while it still ran."""
 # Events cannot be selected by label. These are most of them, and say nothing that a pod's status does not.
 _ROUTINE = ("Scheduled", "FailedScheduling", "SuccessfulCreate", "Created", "Started", "Killing", "Completed")
 
@@ -143,14 +145,15 @@ class KubernetesBackend:
             await self._api.delete(path(namespace, "secrets", self._site.job_name(attempt_id)))
 
     async def _delete(self, parts: Parts, propagation: str) -> None:
+        # Pods first: deleted along with their Job, they would get all the time that they have for saving.
+        for pod in parts.pods:
+            if not pod.deleted or pod.metadata.deletion_grace_period_seconds > _KILL_SECONDS:
+                where = path(parts.namespace, "pods", pod.metadata.name)
+                await self._api.delete(where, gracePeriodSeconds=_KILL_SECONDS)
         if (job := parts.job) and not job.deleted:
             where = path(parts.namespace, "jobs", job.metadata.name)
             if not await self._api.delete(where, propagationPolicy=propagation):
                 self._namespaces[parts.namespace].jobs.unexpect(job)
-        # A pod whose Job was deleted with `--cascade=orphan` has nothing else to delete it.
-        for pod in parts.pods:
-            if not pod.deleted:
-                await self._api.delete(path(parts.namespace, "pods", pod.metadata.name))
 
     async def _sweep(self) -> None:
         while True:

@@ -9,7 +9,6 @@ from crossdock_launching.bootstrap import NO_PYTHON, NO_SCRATCH
 from crossdock_proto.attempts import Cause, Failure
 from crossdock_proto.kubernetes import CONTAINER
 
-_AGAIN = "Run the task again."
 _REMEDIES = {
     r"violates PodSecurity": "Remove what it names from the queue's `pod` or the cluster's settings (a node path "
     "as `cache`, `run_as_user: 0`), or use a namespace that allows it.",
@@ -19,10 +18,9 @@ _REMEDIES = {
     r"runAsNonRoot|non-root": "Set the cluster's `run_as_user`.",
     r"not found": "Create it, or correct its name in the cluster's settings or the queue's `pod`.",
 }
-_DISRUPTIONS = {
-    "PreemptionByScheduler": (Cause.PREEMPTED, "the pod was preempted"),
-    "DeletionByTaintManager": (Cause.NODE_LOST, "the pod's node was tainted or stopped answering"),
-    "DeletionByPodGC": (Cause.NODE_LOST, "the pod's node is gone"),
+_NODE_FAULTS = {
+    "DeletionByTaintManager": "was tainted or stopped answering",
+    "DeletionByPodGC": "is gone",
 }
 
 
@@ -53,6 +51,22 @@ def no_image(words: str) -> Failure:
     )
 
 
+def node_of(pod: Pod) -> str:
+    return f"node {pod.spec.node_name}" if pod.spec.node_name else "the pod's node"
+
+
+def node_is_silent(pod: Pod) -> bool:
+    """The control plane marks such a node's pods as not ready, and leaves all else as the kubelet last wrote it."""
+    status = pod.status
+    unready = status.condition("Ready", "False")
+    marked = unready and not unready.reason and status.condition("ContainersReady")
+    return bool(marked) or status.phase == "Unknown" or status.reason == "NodeLost"
+
+
+def _node_lost(words: str) -> Failure:
+    return Failure(cause=Cause.NODE_LOST, message=line(words), remedy=diagnosis.ASK_ADMINISTRATORS)
+
+
 def culprit(pod: Pod) -> ContainerStatus | None:
     """The container whose end and log tell most: the task's if it ran, or else an init container that failed."""
     ended = [container for container in pod.status.containers if container.state.terminated]
@@ -69,7 +83,8 @@ def explain(job: BatchJob | None, pod: Pod | None, log: str = "") -> Failure:
     """Why a job ended. The pod may be as it was last seen, since a deleted one is soon gone."""
     failure = (pod and _stopped_by_cluster(pod)) or _job_deadline(job) or (pod and _ended(pod, job))
     if not failure:
-        failure = diagnosis.lost(f"the {'pod' if job else 'Job'} was deleted from outside Crossdock")
+        words = f"the {'pod' if job else 'Job'} was deleted from outside Crossdock"
+        failure = Failure(cause=Cause.PREEMPTED, message=words, remedy=diagnosis.SAVE_CHECKPOINTS)
     return failure.model_copy(update={"last_lines": diagnosis.last_lines(log)})
 
 
@@ -80,17 +95,20 @@ def _stopped_by_cluster(pod: Pod) -> Failure | None:
         return _out_of_time(status.message)
     if status.reason == "Evicted" and not disruption:
         remedy = "Write less to the pod's own disk, or raise the limit in the queue's `pod`."
+        # The task's own doing, which another attempt would repeat.
         return Failure(
-            cause=Cause.LOST, message=line(f"the pod was evicted: {status.message}"), remedy=remedy
+            cause=Cause.REJECTED, message=line(f"the pod was evicted: {status.message}"), remedy=remedy
         )
+    if disruption and disruption.reason in _NODE_FAULTS:
+        return _node_lost(f"{node_of(pod)} {_NODE_FAULTS[disruption.reason]}: {disruption.message}")
     if disruption:
-        cause, what = _DISRUPTIONS.get(disruption.reason, (Cause.PREEMPTED, "the pod was evicted"))
-        return Failure(cause=cause, message=line(f"{what}: {disruption.message}"), remedy=_AGAIN)
+        how = "preempted" if disruption.reason == "PreemptionByScheduler" else "evicted"
+        words = line(f"the pod was {how}: {disruption.message}")
+        return Failure(cause=Cause.PREEMPTED, message=words, remedy=diagnosis.SAVE_CHECKPOINTS)
+    if node_is_silent(pod):
+        return _node_lost(f"{node_of(pod)} stopped answering")
     if status.reason:
-        words = line(f"the node would not run the pod: {status.reason}: {status.message}")
-        return Failure(
-            cause=Cause.REJECTED, message=words, remedy="Show this to the cluster's administrators."
-        )
+        return _node_lost(f"{node_of(pod)} would not run the pod: {status.reason}: {status.message}")
     return None
 
 
@@ -115,16 +133,31 @@ def _ended(pod: Pod, job: BatchJob | None) -> Failure | None:
         words = f'the init container "{container.name}" failed: {end.reason} ({end.exit_code}) {end.message}'
         return Failure(cause=Cause.RUNNER, message=line(words), remedy="Correct the queue's `pod`.")
     if end.reason == "OOMKilled":
-        remedy = "Ask for more memory. What the task keeps in /dev/shm counts too."
-        return Failure(cause=Cause.OUT_OF_MEMORY, message="the pod went over its memory limit", remedy=remedy)
+        return _out_of_memory(pod)
     if end.reason in ("StartError", "ContainerCannotRun"):
         return _not_started(end)
     if pod.deleted or job is None:
         return None
+    if end.reason in ("Unknown", "ContainerStatusUnknown"):
+        return _node_lost(f"{node_of(pod)} lost the container, as it does when it restarts: {end.reason}")
     if container.name == PREPARE_CONTAINER or end.exit_code == NO_SCRATCH:
         remedy = "Give the cluster's `cache` volume free space and mode 1777, or set `prepare: true` on it."
         return diagnosis.exited(NO_SCRATCH, "").model_copy(update={"remedy": remedy})
     return diagnosis.exited(end.exit_code, "")
+
+
+def _out_of_memory(pod: Pod) -> Failure:
+    """The limit is read from the pod, since a template or the namespace may have set it."""
+    limit = next(
+        (each.resources.limits.memory for each in pod.spec.containers if each.name == CONTAINER), None
+    )
+    message = (
+        f"the pod went over its memory limit of {limit}"
+        if limit
+        else f"{node_of(pod)} ran out of memory, and the pod had no limit"
+    )
+    remedy = "Ask for more with --memory. What the task keeps in /dev/shm counts too."
+    return Failure(cause=Cause.OUT_OF_MEMORY, message=message, remedy=remedy)
 
 
 def _not_started(end: Terminated) -> Failure:

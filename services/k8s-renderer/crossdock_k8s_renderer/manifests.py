@@ -22,6 +22,8 @@ _SCRATCH = "/crossdock/scratch"
 _DEFAULT_SHM = 2 * 1024**3
 _START_ALLOWANCE = 3600
 """Seconds for pulling the image and for stopping, which a pod's deadline counts and a time limit does not."""
+_LAST_WORDS = 15
+"""Seconds after the task's own grace, in which the runner sends its last output."""
 _KEPT_WITHOUT_LAUNCHER = 7 * 86400
 
 
@@ -127,6 +129,7 @@ def _pod(name: str, cluster: KubernetesCluster, launch: Launch) -> Manifest:
         "metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}},
         "spec": {
             "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": math.ceil(assignment.grace) + _LAST_WORDS,
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
             "securityContext": _pod_security(cluster.run_as_user),

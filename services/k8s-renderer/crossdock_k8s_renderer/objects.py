@@ -20,6 +20,7 @@ class Metadata(_Part):
     labels: dict[str, str] = Field(default_factory=dict)
     owner_references: list[Reference] = Field(default_factory=list)
     deletion_timestamp: str | None = None
+    deletion_grace_period_seconds: int = 0
 
 
 class Object(_Part):
@@ -87,7 +88,26 @@ class PodStatus(_Status):
         return self.init_container_statuses + self.container_statuses
 
 
+class Limits(_Part):
+    memory: str | None = None
+
+
+class ContainerResources(_Part):
+    limits: Limits = Limits()
+
+
+class Container(_Part):
+    name: str
+    resources: ContainerResources = ContainerResources()
+
+
+class PodSpec(_Part):
+    node_name: str = ""
+    containers: list[Container] = Field(default_factory=list)
+
+
 class Pod(Object):
+    spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
 

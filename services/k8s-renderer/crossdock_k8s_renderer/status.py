@@ -61,13 +61,20 @@ def _job(attempt_id: str, name: str, parts: Parts) -> Job:
     # The kubelet moves a pod to one of these phases only once all of its containers have stopped.
     live = [pod for pod in parts.pods if pod.status.phase not in ("Succeeded", "Failed")]
     if started := next(filter(_started, live), None):
-        return Job(
-            attempt_id, name, JobState.RUNNING, doomed=_held_by_sidecar(parts.job, started), details=parts
-        )
+        doomed = _held_by_sidecar(parts.job, started)
+        return Job(attempt_id, name, JobState.RUNNING, _silence(started), doomed, parts)
     if not live and (parts.pods or _finished(parts.job)):
         return Job(attempt_id, name, JobState.ENDED, details=parts)
     reason, doomed = _pod_wait(name, live[0], parts.events) if live else _job_wait(parts)
-    return Job(attempt_id, name, JobState.WAITING, failures.line(reason), doomed, parts)
+    state = JobState.STARTING if live and live[0].status.condition("PodScheduled") else JobState.WAITING
+    return Job(attempt_id, name, state, failures.line(reason), doomed, parts)
+
+
+def _silence(pod: Pod) -> str | None:
+    """Such a pod may still be at work, so it is neither ended nor deleted by force."""
+    if not failures.node_is_silent(pod):
+        return None
+    return f"{failures.node_of(pod)} has stopped answering; the pod holds its room until the node returns or is deleted"
 
 
 def _started(pod: Pod) -> bool:
@@ -112,6 +119,8 @@ def _job_wait(parts: Parts) -> tuple[str, Failure | None]:
 
 
 def _pod_wait(name: str, pod: Pod, events: list[Event]) -> tuple[str, Failure | None]:
+    if silence := _silence(pod):
+        return silence, None
     if pod.deleted:
         return "the pod is being deleted", None
     if not pod.status.condition("PodScheduled"):

@@ -24,6 +24,7 @@ spec:
         crossdock/team: research
     spec:
       restartPolicy: Never
+      terminationGracePeriodSeconds: 135
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
