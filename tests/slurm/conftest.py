@@ -1,12 +1,13 @@
+import secrets
 import shutil
 
 import pytest
 
+from crossdock_launching.backend import Site
 from crossdock_proto.attempts import JobState
 from crossdock_proto.slurm import SlurmCluster
 from crossdock_slurm_submitter.backend import SlurmBackend
 from tests.harness.waiting import eventually
-from tests.slurm.launches import new_site
 from tests.slurm.wrappers import wrappers_in
 
 
@@ -15,7 +16,7 @@ class Bench:
 
     def __init__(self, lab):
         self.lab = lab
-        self.site = new_site()
+        self.site = Site(secrets.token_hex(4), "hpc", changed=lambda: None)
         self.workdir = lab.home / f"test's {self.site.installation}"
         self.backends = []
 

@@ -12,8 +12,8 @@ import pytest
 from crossdock_launching.backend import Rejected
 from crossdock_proto.attempts import Cause, JobState
 from crossdock_slurm_submitter.shell import SlurmError
+from tests.harness.launches import launch
 from tests.harness.waiting import eventually
-from tests.slurm.launches import launch
 
 both_modes = pytest.mark.parametrize("mode", [{}, {"ssh": None}], ids=["ssh", "local"])
 
@@ -23,6 +23,14 @@ REPORT = """
 import json, os
 token = os.environ["CROSSDOCK_TOKEN_FILE"]
 print(json.dumps({"env": dict(os.environ), "token": open(token).read(), "mode": os.stat(token).st_mode & 0o777}))
+"""
+SAVE_ON_SIGTERM = """
+import signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+print("started", flush=True)
+signal.sigwait([signal.SIGTERM])
+time.sleep(0.5)
+print("saved")
 """
 AWKWARD = 'it\'s "$(touch x)" `id` \\ # é\r\n#SBATCH --hold\n#PBS -h\n'
 
@@ -57,7 +65,7 @@ async def test_a_job_gets_its_shape_its_variables_and_its_token(bench, mode, mon
     assert "#SBATCH --gres=shard:2" in env["CROSSDOCK_PREAMBLE"].splitlines()
     assert env["CROSSDOCK_CACHE"] == f"{bench.workdir}/cache/research"
     record = bench.lab.run("scontrol", "show", "job", job.id)
-    for fact in ("Requeue=0", "TimeLimit=01:00:00", 'Comment=a "b" \\ #c --hold'):
+    for fact in ("Requeue=0", "TimeLimit=01:04:00", 'Comment=a "b" \\ #c --hold'):
         assert fact in record
 
     await backend.remove(job.attempt_id, [job])
@@ -75,6 +83,31 @@ async def test_a_template_runs_around_a_task_with_gpus_of_its_own(bench):
     await bench.seen(backend, made)
     env = json.loads(bench.log(made))["env"]
     assert (env["FROM"], env["SLURM_GPUS_ON_NODE"], env.get("SLURM_SHARDS_ON_NODE")) == ("gpu-1", "1", None)
+
+
+async def test_a_task_with_no_gpu_sees_none(bench):
+    backend, made = bench.backend(), launch(REPORT, env={"CUDA_VISIBLE_DEVICES": "0,1"})
+    await backend.submit(made)
+    await bench.seen(backend, made)
+    assert json.loads(bench.log(made))["env"]["CUDA_VISIBLE_DEVICES"] == ""
+
+
+async def test_a_task_may_have_all_the_time_that_its_partition_allows(bench):
+    backend, made = bench.backend(), launch(time_limit=86400, target={"sbatch": {"time": "1-0"}})
+    await backend.submit(made)
+    job = await bench.seen(backend, made, lambda job: job.doomed or job.state is JobState.ENDED)
+    assert (job.doomed, job.details.state, job.details.time_limit) == (None, "COMPLETED", 86400)
+
+
+@pytest.mark.parametrize("template", ["{{command}}", "env WRAPPED=1 {{command}}\necho after"])
+@pytest.mark.parametrize("how", [[], ["--batch", "--signal=TERM"]], ids=["cancelled", "warned"])
+async def test_slurms_sigterm_reaches_the_runner_and_leaves_it_time(bench, template, how):
+    backend, made = bench.backend(), launch(SAVE_ON_SIGTERM, target={"template": template})
+    submitted = await backend.submit(made)
+    await eventually(lambda: bench.log(made))
+    bench.lab.run("scancel", *how, submitted.job)
+    await bench.seen(backend, made)
+    assert "saved" in bench.log(made).splitlines()
 
 
 @both_modes
@@ -122,7 +155,7 @@ async def test_a_refusal_has_slurms_words_and_a_remedy(bench, mode, fields, word
     assert refused.value.rendered.startswith("#!/bin/bash")
 
 
-@pytest.mark.parametrize("fields", [{"task": {"cpu": 100}}, {"time_limit": 3 * 86400}])
+@pytest.mark.parametrize("fields", [{"task": {"cpu": 100}}, {"time_limit": 86400}])
 async def test_a_job_that_can_never_start_is_doomed(bench, fields):
     backend, made = bench.backend(), launch(**fields)
     await backend.submit(made)
@@ -170,7 +203,7 @@ async def test_a_preempted_job_is_not_run_again(bench):
 
 @pytest.mark.slow
 async def test_a_job_that_runs_out_of_time_is_told_its_limit(bench):
-    backend, made = bench.backend(), launch(SLEEP, time_limit=60)
+    backend, made = bench.backend(), launch(SLEEP, target={"sbatch": {"time": "1:00"}})
     await backend.submit(made)
     failure = await backend.explain(made.assignment, await bench.seen(backend, made, timeout=150))
     assert (failure.cause, failure.message) == (

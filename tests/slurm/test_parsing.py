@@ -1,12 +1,13 @@
 import pytest
 
+from crossdock_launching.backend import Site
 from crossdock_proto.attempts import Cause, JobState
-from crossdock_slurm_submitter import failures, parsing
+from crossdock_slurm_submitter import failures, parsing, timing
 from crossdock_slurm_submitter.commands import END_OF_FILES, END_OF_JOBS
 from crossdock_slurm_submitter.shell import SlurmError
-from tests.slurm.launches import launch, new_site
+from tests.harness.launches import launch
 
-SITE = new_site()
+SITE = Site("0123abcd", "hpc", print)
 ATTEMPT = "a" * 32
 NAME = SITE.job_name(ATTEMPT)
 
@@ -15,8 +16,10 @@ def observed(*rows, files=()):
     return parsing.observation(SITE, "\n".join([*files, END_OF_FILES, *rows, END_OF_JOBS, ""]))
 
 
-def job(state, reason="None", status=0, partition="gpu"):
-    (only,) = observed(f"{NAME}|7|{state}|{status}|{partition}|node1|30:00|{reason}|").jobs
+def job(state, reason="None", status=0, partition="gpu", used="0:10", given="cpu=1", preempted="N/A"):
+    (only,) = observed(
+        f"{NAME}|7|{state}|{status}|{partition}|node1|30:00|{used}|{given}|{preempted}|{reason}|"
+    ).jobs
     return only
 
 
@@ -27,8 +30,21 @@ def test_a_job_is_not_ended_unless_slurm_says_so(state):
     assert job(state).state is not JobState.ENDED
 
 
+@pytest.mark.parametrize(
+    ("state", "reason", "words"),
+    [("CONFIGURING", "None", "CONFIGURING on node1"), ("RUNNING", "Prolog", "Prolog on node1")],
+)
+def test_a_job_whose_node_makes_ready_is_starting(state, reason, words):
+    assert (job(state, reason).state, job(state, reason).reason) == (JobState.STARTING, words)
+
+
+def test_a_time_is_read_in_each_of_slurms_forms():
+    forms = ["5", "5:07", "2:05:07", "1-2", "1-2:05", "1-02:05:07", "UNLIMITED", "1:2:3:4"]
+    assert list(map(timing.seconds, forms)) == [300, 307, 7507, 93600, 93900, 93907, None, None]
+
+
 def test_other_jobs_and_files_are_passed_over():
-    other = new_site().job_name(ATTEMPT)
+    other = Site("4567abcd", "hpc", print).job_name(ATTEMPT)
     seen = observed(
         f"{other}|1|RUNNING|0|p|n|1:00|None|", "my|odd", "name|2|RUNNING|", files=[f"{other}.1.log", other]
     )
@@ -37,7 +53,8 @@ def test_other_jobs_and_files_are_passed_over():
 
 def test_a_purged_job_is_known_from_its_log():
     seen = observed(
-        f"{NAME}|8|RUNNING|0|gpu|node1|30:00|None|", files=[NAME, f"{NAME}.7.log", f"{NAME}.8.log"]
+        f"{NAME}|8|RUNNING|0|gpu|node1|30:00|0:10|cpu=1|N/A|None|",
+        files=[NAME, f"{NAME}.7.log", f"{NAME}.8.log"],
     )
     assert {job.id: job.state for job in seen.jobs} == {"7": JobState.ENDED, "8": JobState.RUNNING}
 
@@ -105,7 +122,7 @@ STOPPED = "slurmstepd: error: *** JOB 7 ON node1 CANCELLED AT 2026-01-01T00:00:0
 @pytest.mark.parametrize(
     ("state", "status", "log", "cause", "words"),
     [
-        ("TIMEOUT", 15, "", Cause.TIME_LIMIT, "time limit of 30:00"),
+        ("TIMEOUT", 15, "", Cause.TIME_LIMIT, "time limit of 30m"),
         ("NODE_FAIL", 0, "", Cause.NODE_LOST, "node1"),
         ("OUT_OF_MEMORY", 253, "", Cause.OUT_OF_MEMORY, "2Gi"),
         ("FAILED", 9, "slurmstepd: error: Detected 1 oom_kill event", Cause.OUT_OF_MEMORY, "2Gi"),
@@ -125,3 +142,25 @@ def test_an_end_has_a_cause(state, status, log, cause, words):
     assert (failure.cause, failure.last_lines) == (cause, log.splitlines())
     assert words in failure.message
     assert failure.remedy
+
+
+@pytest.mark.parametrize(
+    ("state", "facts", "cause"),
+    [
+        ("COMPLETED", {"used": "27:40"}, Cause.TIME_LIMIT),
+        ("FAILED", {"used": "27:40", "status": "143:0"}, Cause.TIME_LIMIT),
+        ("FAILED", {"used": "27:40", "status": "83:0"}, Cause.RUNNER),
+        ("CANCELLED", {"used": "27:40"}, Cause.LOST),
+        ("COMPLETED", {"used": "20:00"}, Cause.LOST),
+        ("COMPLETED", {"preempted": "2026-01-01T00:00:00"}, Cause.PREEMPTED),
+    ],
+)
+def test_a_job_that_heeded_a_warning_has_the_warnings_cause(state, facts, cause):
+    assert failures.ended(launch(grace=120).assignment, job(state, **facts).details, "").cause == cause
+
+
+def test_the_memory_limit_is_the_one_that_slurm_gave():
+    row = job("OUT_OF_MEMORY", given="cpu=2,mem=1.50G,node=1").details
+    assert (
+        failures.ended(launch().assignment, row, "").message == "the job used more than its 1.5Gi of memory"
+    )

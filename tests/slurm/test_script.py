@@ -15,8 +15,9 @@ from crossdock_launching.backend import Rejected
 from crossdock_proto.slurm import SlurmCluster
 from crossdock_slurm_submitter.directives import decide
 from crossdock_slurm_submitter.script import build
-from tests.slurm.launches import launch
+from tests.harness.launches import launch
 
+USUAL = {"signal": "B:TERM@120", "nodes": "1", "ntasks": "1"}
 HALF = {"gpu": 0.5, "cpu": 2, "memory": "6Gi"}
 TEMPLATE = """#!/bin/bash -l
 #SBATCH -p gpu --gpus=a100:1
@@ -85,7 +86,7 @@ def test_the_script_is_the_recorded_one(name):
 )
 def test_a_task_gets_the_gpus_that_it_asks_for(sbatch, queue, task, shards, asked):
     chosen = directives(sbatch, queue={"gpu": queue}, task={"gpu": task}, site={"shards_per_gpu": shards})
-    assert chosen == asked | {"cpus-per-task": "1", "nodes": "1", "ntasks": "1"}
+    assert chosen == asked | {"cpus-per-task": "1"} | USUAL
 
 
 @pytest.mark.parametrize(
@@ -103,10 +104,26 @@ def test_a_share_that_slurm_cannot_give_is_refused(gres, queue, task, words):
 
 def test_a_targets_amounts_hold_until_the_task_sets_its_own():
     sbatch = {"cpus-per-task": 8, "mem-per-cpu": "2G", "time": "4:00:00"}
-    one = {"nodes": "1", "ntasks": "1"}
-    assert directives(sbatch) == {"cpus-per-task": "8", "mem-per-cpu": "2G", "time": "4:00:00"} | one
+    assert directives(sbatch) == {"cpus-per-task": "8", "mem-per-cpu": "2G", "time": "4:00:00"} | USUAL
     own = directives(sbatch, task={"cpu": 2.5, "memory": "1Gi"}, time_limit=86400 + 61)
-    assert own == {"cpus-per-task": "3", "mem": "1024M", "time": "1-00:02:00"} | one
+    assert own == {"cpus-per-task": "3", "mem": "1024M", "time": "1-00:06:00"} | USUAL
+
+
+def test_slurms_warning_leaves_a_short_job_half_of_its_time():
+    assert directives({"time": "3:00"}, grace=600)["signal"] == "B:TERM@90"
+    assert "signal" not in directives({"signal": False})
+
+
+@pytest.mark.parametrize(
+    ("stated", "asked"), [("4:00:00", "01:04:00"), ("62", "01:02:00"), ("30", "01:04:00")]
+)
+def test_a_job_has_time_beyond_its_tasks_limit_within_a_directive_that_covers_that(stated, asked):
+    assert directives({"time": stated}, time_limit=3600)["time"] == asked
+
+
+def test_a_targets_least_time_is_kept_unless_the_task_needs_less():
+    assert directives({"time-min": "10:00"}, time_limit=3600)["time-min"] == "10:00"
+    assert directives({"time-min": "10:00"}, time_limit=60)["time-min"] == "00:01:00"
 
 
 def test_a_clusters_directives_are_only_defaults():
@@ -134,6 +151,11 @@ def test_an_image_that_is_not_used_is_mentioned_in_the_console():
 def test_lines_below_the_command_run_after_it():
     made = launch("print('task', flush=True)", target={"template": "{{command}}\necho tidied"})
     assert run(made) == "task\ntidied\n"
+
+
+def test_a_templates_exit_status_is_the_jobs():
+    with pytest.raises(subprocess.CalledProcessError, match="exit status 83"):
+        run(launch("raise SystemExit(83)", target={"template": "env {{command}}"}))
 
 
 def run(made):

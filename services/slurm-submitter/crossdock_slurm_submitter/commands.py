@@ -14,7 +14,19 @@ END_OF_JOBS = "--crossdock-end-of-jobs--"
 UNWRITABLE = 73
 """The exit status of `submit` when it could not write to the workdir."""
 
-COLUMNS = ("Name", "JobID", "State", "exit_code", "Partition", "NodeList", "TimeLimit", "Reason")
+COLUMNS = (
+    "Name",
+    "JobID",
+    "State",
+    "exit_code",
+    "Partition",
+    "NodeList",
+    "TimeLimit",
+    "TimeUsed",
+    "tres-alloc",
+    "PreemptTime",
+    "Reason",
+)
 
 
 def framed(program: str, env: Mapping[str, str]) -> str:

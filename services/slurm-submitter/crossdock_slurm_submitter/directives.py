@@ -8,7 +8,7 @@ import math
 from crossdock_proto.launching import Assignment
 from crossdock_proto.sbatch import Directives
 from crossdock_proto.slurm import SlurmCluster
-from crossdock_slurm_submitter import gpus
+from crossdock_slurm_submitter import gpus, timing
 
 _CPU_OPTIONS = ("cpus-per-task", "cpus-per-gpu")
 _MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
@@ -21,8 +21,7 @@ def decide(cluster: SlurmCluster, target: Directives, assignment: Assignment) ->
     chosen = _with_amount(chosen, target, _CPU_OPTIONS, cpus, usual=(task.cpu or 1) == (queue.cpu or 1))
     memory = f"{math.ceil(task.memory / 2**20)}M" if task.memory else None
     chosen = _with_amount(chosen, target, _MEMORY_OPTIONS, memory, usual=task.memory == queue.memory)
-    if assignment.time_limit and chosen.get("time") is not False:
-        chosen["time"] = _clock(assignment.time_limit)
+    chosen = timing.with_time(chosen, assignment)
     chosen.setdefault("nodes", "1")
     if not any(option.startswith("ntasks") for option in chosen):
         chosen["ntasks"] = "1"
@@ -59,10 +58,3 @@ def _with_amount(
     if amount is None or chosen.get(options[0]) is False:
         return chosen
     return others | {options[0]: amount}
-
-
-def _clock(seconds: float) -> str:
-    """Slurm counts whole minutes."""
-    hours, minutes = divmod(math.ceil(seconds / 60), 60)
-    days, hours = divmod(hours, 24)
-    return f"{f'{days}-' if days else ''}{hours:02}:{minutes:02}:00"

@@ -1,11 +1,20 @@
 """What Slurm's refusals, reasons and final states mean for a task."""
 
 import re
+import signal
 
-from crossdock_launching.diagnosis import exited, last_lines, lost
+from crossdock_launching.diagnosis import (
+    ASK_ADMINISTRATORS,
+    MORE_TIME,
+    SAVE_CHECKPOINTS,
+    exited,
+    last_lines,
+    lost,
+)
 from crossdock_proto.attempts import Cause, Failure
 from crossdock_proto.launching import Assignment
 from crossdock_proto.resources import describe_amount, describe_duration
+from crossdock_slurm_submitter import timing
 from crossdock_slurm_submitter.rows import Row
 
 _PASSING = re.compile(
@@ -19,12 +28,17 @@ _PASSING = re.compile(
 _SMALLER = (
     "Ask for less, or use a queue whose partition allows it; `sinfo -o '%P %l %c %m %G'` shows the limits."
 )
+_SHORTER = (
+    "A job asks for its task's time limit, the queue's `grace` and two minutes. Ask for less with --time, "
+    "or state the most that Slurm allows as the queue's `time` directive; `sinfo -o '%P %l'` shows it."
+)
 _CORRECT = "Correct the queue's `sbatch` directives or template in the set-up file."
 _REMEDIES = {
     "invalid partition": "Set the queue's `partition` to one that `sinfo` lists.",
     "generic resource": "Set the queue's `gres` to one that `sinfo -o '%P %G'` lists.",
     "invalid account|invalid qos": "Set `account` and `qos` to ones that the cluster's user may use.",
-    "node configuration|can ?not be satisfied|time limit|more processors|node count|violates": _SMALLER,
+    "time limit is invalid|MaxWall": _SHORTER,
+    "node configuration|can ?not be satisfied|more processors|node count|violates": _SMALLER,
 }
 
 _TOO_LARGE = re.compile(
@@ -72,7 +86,9 @@ def doomed(row: Row) -> Failure | None:
         # The reason is that of one partition, and another may still take the job.
         return None
     if _TOO_LARGE.fullmatch(row.reason):
-        why, remedy = "it asks for more time or resources than one job may have", _SMALLER
+        too_long = re.search("TimeLimit|Wall", row.reason)
+        why = f"it asks for more {'time' if too_long else 'resources'} than one job may have"
+        remedy = _SHORTER if too_long else _SMALLER
     elif _MISCONFIGURED.fullmatch(row.reason):
         why, remedy = "its directives cannot be met", _CORRECT
     else:
@@ -83,8 +99,8 @@ def doomed(row: Row) -> Failure | None:
 
 def ended(assignment: Assignment, row: Row | None, log: str) -> Failure:
     """Why a job is over. With no row, Slurm has forgotten it and only its log can tell."""
-    state = row.state if row else _logged_state(log)
-    if state in (None, "FAILED", "CANCELLED") and _OUT_OF_MEMORY.search(log):
+    state = _true_state(assignment, row) if row else _logged_state(log)
+    if state in (None, "COMPLETED", "FAILED", "CANCELLED") and _OUT_OF_MEMORY.search(log):
         state = "OUT_OF_MEMORY"
     if known := _known_end(assignment, state, row):
         cause, message, remedy = known
@@ -100,6 +116,19 @@ def ended(assignment: Assignment, row: Row | None, log: str) -> Failure:
     return exited(row.exit_code, log)
 
 
+def _true_state(assignment: Assignment, row: Row) -> str:
+    """A job that heeds Slurm's warning ends by itself, which Slurm records as an ordinary end."""
+    if row.preempted and row.state in ("COMPLETED", "FAILED", "TIMEOUT"):
+        return "PREEMPTED"
+    heeded = row.state == "COMPLETED" or (
+        row.state == "FAILED" and signal.SIGTERM in (row.signal, row.exit_code - 128)
+    )
+    if heeded and row.time_limit and row.time_used is not None:
+        warned = row.time_limit - row.time_used <= assignment.grace + timing.EARLY
+        return "TIMEOUT" if warned else row.state
+    return row.state
+
+
 def _logged_state(log: str) -> str | None:
     notices = re.findall(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT .*\*\*\*", log)
     return next((state for state, words in _LOGGED_STATES.items() if notices and words in notices[-1]), None)
@@ -109,19 +138,17 @@ def _known_end(assignment: Assignment, state: str | None, row: Row | None) -> tu
     node = f"node {row.nodes[:200]}" if row and row.nodes else "node"
     match state:
         case "TIMEOUT" | "DEADLINE":
-            asked = describe_duration(assignment.time_limit) if assignment.time_limit else None
-            limit = asked or (row.time_limit if row else None)
-            what = "deadline" if state == "DEADLINE" else "time limit" + (f" of {limit}" if limit else "")
-            return Cause.TIME_LIMIT, f"Slurm ended the job at its {what}", "Ask for more with --time."
+            allowed = f" of {describe_duration(row.time_limit)}" if row and row.time_limit else ""
+            what = "deadline" if state == "DEADLINE" else f"time limit{allowed}"
+            return Cause.TIME_LIMIT, f"Slurm ended the job at its {what}", MORE_TIME
         case "OUT_OF_MEMORY":
-            memory = assignment.resources.memory
+            memory = (row.memory if row else None) or assignment.resources.memory
             limit = f"its {describe_amount('memory', memory)}" if memory else "the memory that Slurm gave it"
             return Cause.OUT_OF_MEMORY, f"the job used more than {limit}", "Ask for more with --memory."
         case "PREEMPTED":
-            remedy = "Run the task again, or use a queue that is not preempted."
-            return Cause.PREEMPTED, "Slurm preempted the job for one of higher priority", remedy
+            return Cause.PREEMPTED, "Slurm preempted the job for one of higher priority", SAVE_CHECKPOINTS
         case "NODE_FAIL" | "BOOT_FAIL":
-            return Cause.NODE_LOST, f"the job's {node} failed (Slurm: {state})", "Run the task again."
+            return Cause.NODE_LOST, f"the job's {node} failed (Slurm: {state})", ASK_ADMINISTRATORS
         case "FAILED" if row and row.signal == _CANNOT_OPEN_LOG:
             remedy = (
                 "Point the cluster's `workdir` at a folder that the compute nodes share and can write to."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crossdock_launching.backend import Job, Site
 from crossdock_proto.attempts import JobState
-from crossdock_slurm_submitter import failures
+from crossdock_slurm_submitter import failures, timing
 from crossdock_slurm_submitter.commands import COLUMNS, END_OF_FILES, END_OF_JOBS
 from crossdock_slurm_submitter.layout import logged_job
 from crossdock_slurm_submitter.rows import Row
@@ -22,6 +22,7 @@ _ENDED = {
     "PREEMPTED",
     "TIMEOUT",
 }
+_MAKING_READY = {"CONFIGURING", "POWER_UP_NODE"}
 _ON_A_NODE = {"COMPLETING", "RESIZING", "RUNNING", "SIGNALING", "STAGE_OUT", "STOPPED", "SUSPENDED"}
 
 
@@ -60,10 +61,20 @@ def _row(line: str) -> Row:
     cells = [cell.strip() for cell in line.rstrip().removesuffix("|").split("|", len(COLUMNS) - 1)]
     if len(cells) != len(COLUMNS) or not cells[1].isdigit():
         raise _unreadable(line)
-    _, job_id, state, status, partition, nodes, time_limit, reason = cells
+    _, job_id, state, status, partition, nodes, time_limit, time_used, given, preempted_at, reason = cells
     exit_code, signal = _ending(status)
     return Row(
-        job_id, state, exit_code, signal, partition, nodes, time_limit, "" if reason == "None" else reason
+        job_id,
+        state,
+        exit_code,
+        signal,
+        partition,
+        nodes,
+        timing.seconds(time_limit),
+        timing.seconds(time_used),
+        _memory(given),
+        preempted=preempted_at not in ("", "N/A", "None", "Unknown"),
+        reason="" if reason == "None" else reason,
     )
 
 
@@ -75,6 +86,12 @@ def _ending(status: str) -> tuple[int, int]:
     return raw >> 8 & 0xFF, raw & 0x7F
 
 
+def _memory(given: str) -> int | None:
+    """From a list like `cpu=2,mem=1.50G,node=1`."""
+    found = re.search(r"(?:^|,)mem=([0-9]+(?:\.[0-9]+)?)([KMGTP])", given)
+    return round(float(found[1]) * 1024 ** ("KMGTP".index(found[2]) + 1)) if found else None
+
+
 def _unreadable(line: str) -> SlurmError:
     return SlurmError(f"squeue printed a line that Crossdock cannot read: {line[:300]}")
 
@@ -82,6 +99,9 @@ def _unreadable(line: str) -> SlurmError:
 def _job(attempt_id: str, row: Row) -> Job:
     if row.state in _ENDED:
         return Job(attempt_id, row.id, JobState.ENDED, details=row)
+    if row.state in _MAKING_READY or (row.state, row.reason) == ("RUNNING", "Prolog"):
+        words = f"{row.reason if row.state == 'RUNNING' else row.state} on {row.nodes[:200]}"
+        return Job(attempt_id, row.id, JobState.STARTING, words, details=row)
     if row.state in _ON_A_NODE:
         return Job(attempt_id, row.id, JobState.RUNNING, details=row)
     if row.state != "PENDING":

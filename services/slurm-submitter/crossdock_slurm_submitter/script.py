@@ -9,8 +9,17 @@ from crossdock_launching.backend import Launch, Rejected
 from crossdock_proto.attempts import Cause, Failure
 from crossdock_proto.sbatch import PLACEHOLDER, Directives, read_template
 from crossdock_proto.slurm import SlurmCluster
+from crossdock_slurm_submitter import gpus
 from crossdock_slurm_submitter.directives import decide
 from crossdock_slurm_submitter.layout import Layout
+
+_PASS_ON_SIGTERM = """trap 'trap "" TERM; kill -s TERM 0; wait; exit 143' TERM
+(
+trap 'exit 143' TERM
+BODY
+) &
+wait $!"""
+"""Slurm warns only the batch shell, and kills the job once that has gone. So it passes the signal on, and stays."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,9 @@ def build(cluster: SlurmCluster, job_name: str, launch: Launch) -> Script:
         "CROSSDOCK_CACHE": layout.cache(assignment.team),
         "CROSSDOCK_PREAMBLE": "\n".join(header + notes),
     }
+    if not assignment.resources.gpu and not gpus.requested(chosen):
+        # Slurm leaves these unset, which shows every GPU unless the node confines devices.
+        variables |= {"CUDA_VISIBLE_DEVICES": "", "NVIDIA_VISIBLE_DEVICES": "void"}
     lines = [
         template.shebang,
         *header,
@@ -102,9 +114,10 @@ def _body(body: str, command: list[str], values: _Values) -> str:
     lines = body.split("\n")
     alone = PLACEHOLDER.fullmatch(lines[-1].strip())
     continued = len(lines) > 1 and lines[-2].endswith("\\")
-    if alone and alone[1] == "command" and not continued:
+    if replaces_shell := bool(alone and alone[1] == "command" and not continued):
         lines[-1] = "exec " + lines[-1].strip()
-    return "\n".join(line if line.lstrip().startswith("#") else PLACEHOLDER.sub(fill, line) for line in lines)
+    text = "\n".join(line if line.lstrip().startswith("#") else PLACEHOLDER.sub(fill, line) for line in lines)
+    return text if replaces_shell else _PASS_ON_SIGTERM.replace("BODY", text)
 
 
 def _word(text: str) -> str:

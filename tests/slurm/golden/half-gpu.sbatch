@@ -3,7 +3,8 @@
 #SBATCH --partition=gpu
 #SBATCH --cpus-per-task=2
 #SBATCH --mem=6144M
-#SBATCH --time=01:00:00
+#SBATCH --time=01:04:00
+#SBATCH --signal=B:TERM@120
 #SBATCH --nodes=1
 #SBATCH --ntasks=1
 #SBATCH --job-name=cd-job
@@ -20,7 +21,8 @@ export CROSSDOCK_PREAMBLE='#SBATCH --gres=shard:2
 ''#SBATCH --partition=gpu
 ''#SBATCH --cpus-per-task=2
 ''#SBATCH --mem=6144M
-''#SBATCH --time=01:00:00
+''#SBATCH --time=01:04:00
+''#SBATCH --signal=B:TERM@120
 ''#SBATCH --nodes=1
 ''#SBATCH --ntasks=1
 ''#SBATCH --job-name=cd-job
@@ -30,4 +32,4 @@ export CROSSDOCK_PREAMBLE='#SBATCH --gres=shard:2
 ''#SBATCH --no-requeue'
 export CROSSDOCK_NODE="$SLURMD_NODENAME"
 
-exec /usr/bin/python3 -c 'bootstrap()'
+exec python3 -c 'bootstrap()'

@@ -1,5 +1,6 @@
 #!/bin/bash
 #SBATCH --cpus-per-task=1
+#SBATCH --signal=B:TERM@120
 #SBATCH --nodes=1
 #SBATCH --ntasks=1
 #SBATCH --job-name=cd-job
@@ -13,6 +14,7 @@ export CROSSDOCK_TOKEN_FILE=/scratch/crossdock/jobs/cd-job/token
 export CROSSDOCK_WORK=/scratch/crossdock/jobs/cd-job/work
 export CROSSDOCK_CACHE=/scratch/crossdock/cache/research
 export CROSSDOCK_PREAMBLE='#SBATCH --cpus-per-task=1
+''#SBATCH --signal=B:TERM@120
 ''#SBATCH --nodes=1
 ''#SBATCH --ntasks=1
 ''#SBATCH --job-name=cd-job
@@ -20,6 +22,8 @@ export CROSSDOCK_PREAMBLE='#SBATCH --cpus-per-task=1
 ''#SBATCH --output=/scratch/crossdock/jobs/cd-job.%j.log
 ''#SBATCH --open-mode=append
 ''#SBATCH --no-requeue'
+export CUDA_VISIBLE_DEVICES=''
+export NVIDIA_VISIBLE_DEVICES=void
 export CROSSDOCK_NODE="$SLURMD_NODENAME"
 
-exec /usr/bin/python3 -c 'bootstrap()'
+exec python3 -c 'bootstrap()'

@@ -4,6 +4,7 @@
 #SBATCH --comment="a \"user\""
 #SBATCH --gres=gpu:a100:2
 #SBATCH --cpus-per-task=8
+#SBATCH --signal=B:TERM@120
 #SBATCH --nodes=1
 #SBATCH --ntasks=1
 #SBATCH --job-name=cd-job
@@ -21,6 +22,7 @@ export CROSSDOCK_PREAMBLE='#SBATCH --partition=gpu
 ''#SBATCH --comment="a \"user\""
 ''#SBATCH --gres=gpu:a100:2
 ''#SBATCH --cpus-per-task=8
+''#SBATCH --signal=B:TERM@120
 ''#SBATCH --nodes=1
 ''#SBATCH --ntasks=1
 ''#SBATCH --job-name=cd-job
@@ -30,6 +32,11 @@ export CROSSDOCK_PREAMBLE='#SBATCH --partition=gpu
 ''#SBATCH --no-requeue'
 export CROSSDOCK_NODE="$SLURMD_NODENAME"
 
+trap 'trap "" TERM; kill -s TERM 0; wait; exit 143' TERM
+(
+trap 'exit 143' TERM
 module load cuda/${CUDA_VERSION:-12.6}
 export OMP_NUM_THREADS=8
-apptainer exec --nv --bind /scratch/crossdock/cache/research docker://pytorch/pytorch:2.7.1 /usr/bin/python3 -c 'bootstrap()'
+apptainer exec --nv --bind /scratch/crossdock/cache/research docker://pytorch/pytorch:2.7.1 python3 -c 'bootstrap()'
+) &
+wait $!
