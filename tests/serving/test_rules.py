@@ -148,6 +148,14 @@ def test_losing_a_node_while_loading_is_no_failure_of_the_model():
     assert (shown(stored)[0], plan(stored, NOW).start) == ("queued", 1)
 
 
+def test_replicas_that_are_preempted_are_replaced_at_once_however_often():
+    stored, preempted = endpoint(), Failure(cause=Cause.PREEMPTED, message="its room was reclaimed")
+    for ending in (replica(), serving(), replica()):
+        stored = after_another_ends(stored, ending, preempted)
+        assert (shown(stored)[0], plan(stored, NOW).start) == ("queued", 1)
+    assert not engines.enqueue_replica(stored, new_id()).task.requeue
+
+
 def test_a_replica_that_was_told_to_stop_is_no_setback():
     assert after_another_ends(endpoint(), serving().but(stopping=True)).setback is None
 

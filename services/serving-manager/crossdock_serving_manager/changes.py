@@ -14,7 +14,7 @@ STEADY = timedelta(minutes=5)
 FIRST_PAUSE = timedelta(seconds=5)
 LONGEST_PAUSE = timedelta(minutes=15)
 
-_NO_FAULT_OF_ITS_OWN = (Cause.PREEMPTED, Cause.NODE_LOST, Cause.LOST)
+_NO_FAULT_OF_ITS_OWN = (Cause.NODE_LOST, Cause.LOST)
 
 
 def task_changed(endpoint: StoredEndpoint, task: TaskState, now: datetime) -> StoredEndpoint:
@@ -71,6 +71,8 @@ def replica_ended(endpoint: StoredEndpoint, task_id: str, failure: Failure, now:
     replica = endpoint.replica(task_id)
     rest = endpoint.but(replicas=[each for each in endpoint.replicas if each is not replica])
     if replica is None or replica not in endpoint.current:
+        return rest
+    if failure.cause == Cause.PREEMPTED:  # Its successor waits in the queue, which is pause enough.
         return rest
     served_since = replica.first_reached_at
     steady = served_since is not None and now - served_since >= STEADY

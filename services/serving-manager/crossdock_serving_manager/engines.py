@@ -63,6 +63,7 @@ def enqueue_replica(endpoint: StoredEndpoint, task_id: str) -> EnqueueTask:
         packages=Packages(requirements=engine.requirements),
         env=engine.env,
         resources=endpoint.resources,
+        requeue=False,
     )
     return EnqueueTask(
         id=new_id(),

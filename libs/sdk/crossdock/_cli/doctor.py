@@ -92,6 +92,7 @@ def _examine(api: Api, cluster: Record, queues: list[Record], timeout: float) ->
         "type": "qc",
         "command": ["python", "-m", "crossdock._runner.probe"],
         "patience": _PROBE_PATIENCE,
+        "requeue": False,
         "enqueue": {"queue": queue["name"], "cluster": cluster["name"]},
     }
     try:
