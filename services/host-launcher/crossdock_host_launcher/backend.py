@@ -93,7 +93,11 @@ class HostBackend:
     def _assign_gpus(self, wanted: float) -> gpus.Shares:
         if not wanted:
             return {}
-        count = math.ceil(self._cluster.capacity.gpu or 0)
+        if wanted > 1 and wanted != int(wanted):
+            message = f"the task asks for {wanted:g} GPU, but a host gives either whole GPUs or a part of one"
+            raise Rejected(Failure(cause=Cause.REJECTED, message=message, remedy="Ask for another amount."))
+        capacity = self._cluster.capacity
+        count = math.ceil(capacity.gpu or sum(capacity.gpu_types.values()))
         visible = (os.environ | self._cluster.env).get("CUDA_VISIBLE_DEVICES")
         devices = (
             [str(index) for index in range(count)]
