@@ -4,7 +4,7 @@ import secrets
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 
 class Contract(BaseModel):
@@ -30,6 +30,8 @@ def _storable(text: str) -> str:
 
 
 Storable = AfterValidator(_storable)
+Digits = BeforeValidator(lambda value: str(value) if type(value) is int else value)
+"""Lets a whole number stand for its text. A fraction cannot, since 3.10 has by then become 3.1."""
 
 Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 """A record's id. Whoever creates the record chooses it, so that a repeated request is harmless."""

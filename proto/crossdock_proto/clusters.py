@@ -4,12 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from crossdock_proto.base import Contract, Line, Slug, Text, VariableName
+from crossdock_proto.base import Contract, Digits, Line, Slug, Text, VariableName
 from crossdock_proto.resources import Quota
 
-Variables = Annotated[
-    dict[VariableName, Annotated[Text, Field(coerce_numbers_to_str=True)]], Field(max_length=500)
-]
+Variables = Annotated[dict[VariableName, Annotated[Text, Digits]], Field(max_length=500)]
 
 
 class ClusterBase(Contract):

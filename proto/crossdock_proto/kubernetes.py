@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, StringConstraints, model_validator
 
-from crossdock_proto.base import Contract, Line, Name, Slug
+from crossdock_proto.base import Contract, Digits, Line, Name, Slug
 from crossdock_proto.clusters import ClusterBase
 from crossdock_proto.resources import Size
 
@@ -68,7 +68,7 @@ class Toleration(Contract):
 
     key: Line | None = None
     operator: Literal["Equal", "Exists"] | None = None
-    value: Annotated[Line, Field(coerce_numbers_to_str=True)] | None = None
+    value: Annotated[Line, Digits] | None = None
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
     tolerationSeconds: int | None = None
 
@@ -86,9 +86,7 @@ class KubernetesCluster(ClusterBase):
     """For tasks and targets that name none."""
     pull_secrets: list[ObjectName] = Field(default_factory=list, max_length=100)
     tolerations: list[Toleration] = Field(default_factory=list, max_length=100)
-    node_selector: dict[Line, Annotated[Line, Field(coerce_numbers_to_str=True)]] = Field(
-        default_factory=dict, max_length=100
-    )
+    node_selector: dict[Line, Annotated[Line, Digits]] = Field(default_factory=dict, max_length=100)
     runtime_class: ObjectName | None = None
     service_account: ObjectName | None = None
     """Pods run as it, but its token is not mounted."""

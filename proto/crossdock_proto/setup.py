@@ -74,6 +74,8 @@ class Setup(Contract):
 class SetupFile(Contract):
     text: Text
     """The file as it was written, in YAML or JSON."""
+    dry_run: bool = False
+    """Check it and tell what it would change, but change nothing."""
 
 
 class AppliedSetup(Contract):
@@ -81,7 +83,20 @@ class AppliedSetup(Contract):
     setup: Setup
     applied_by: str
     applied_at: datetime
-    warnings: list[str] = Field(default_factory=list)
+
+
+class SetupChange(Contract):
+    path: list[str | int]
+    before: str | None
+    """As it might be written in the file. Null if it was not there, and `after` likewise."""
+    after: str | None
+
+
+class SetupResult(AppliedSetup):
+    """What is in force after a file was sent. After a dry run that is the same as before."""
+
+    changes: list[SetupChange]
+    warnings: list[str]
 
 
 class QueueView(Contract):

@@ -51,7 +51,7 @@ def test_a_restarted_launcher_keeps_its_jobs_and_their_gpus(split):
     assert [wait_until(lambda each=each: split.console(each)) for each in halves] == [["1"], ["1"]]
     assert split.task(first)["status"] == "running"
     with pytest.raises(Conflict, match='cluster "gpus" still has jobs'):
-        split.apply({})
+        split.apply({"clusters": {}})
     split.cli("task", "abort", first)
     split.wait_released(first)
 

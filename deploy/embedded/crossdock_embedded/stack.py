@@ -120,7 +120,7 @@ def _serve(
             _wait_until(lambda: all(_answers(state.url(each)) for each in SERVICES), children, stopping)
             if setup is not None:
                 for warning in operator_api(state).put("/setup", {"text": setup})["warnings"]:
-                    say(warning)
+                    say(f"warning: {warning}")
             addresses.write_env(options.home, state)
             ready(state.url("gateway"))
             _restart_the_dead(children, stopping)

@@ -11,7 +11,7 @@ from crossdock_proto.clusters import HostCluster
 from crossdock_proto.messages import report_subject
 from crossdock_scheduler import ending, handlers, placing
 from crossdock_scheduler.reports import Reports
-from crossdock_scheduler.routes import attempts, launchers, setup, tasks
+from crossdock_scheduler.routes import attempts, launchers, setup, tasks, usage
 from crossdock_scheduler.store.attempts import standing
 from crossdock_scheduler.store.setups import Setups
 from crossdock_scheduler.submitting import Vetting
@@ -49,6 +49,7 @@ SERVICE = Service(
         setup.router,
         setup.internal,
         launchers.router,
+        usage.router,
     ),
     migrations=Path(__file__).with_name("migrations"),
 )

@@ -1,6 +1,7 @@
 """Reads and checks the set-up file. Every refusal names its line."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,31 +10,40 @@ from crossdock_chassis.problems import Invalid, describe_error, suggestion
 from crossdock_proto.clusters import HostCluster, TargetBase
 from crossdock_proto.identity import DEFAULT_TEAM
 from crossdock_proto.kubernetes import KubernetesTarget
-from crossdock_proto.resources import Resources
+from crossdock_proto.resources import Quota, Resources
 from crossdock_proto.setup import Queue, Setup, Target, Team
 from crossdock_proto.slurm import SlurmTarget
 from crossdock_scheduler import admission
+from crossdock_scheduler.setup_checks import Finding, doubts, target_faults, team_faults
 from crossdock_scheduler.yaml_document import Place, YamlDocument
 
 LOCAL = "local"
 
 _KIND_FIELDS = {"slurm": SlurmTarget.model_fields, "kubernetes": KubernetesTarget.model_fields, "host": {}}
+_MOST_TOLD = 20
 _REMEDY = "Nothing was changed. docs/setup.md describes the file."
 
 
 def parse(text: str, local: HostCluster | None) -> Setup:
     """The file's own content, checked as it will stand with the built-in parts."""
+    return review(text, local)[0]
+
+
+def review(text: str, local: HostCluster | None) -> tuple[Setup, list[str]]:
+    """As `parse`, with warnings."""
     document = YamlDocument(text)
     setup, faults = _validate(document.data)
-    if setup is not None:
-        faults = list(_broken_references(with_built_ins(setup, local)))
-    if setup is None or faults:
-        lines = [
-            f"line {document.line_of(place)}: {'.'.join(map(str, place)) or 'the file'}: {fault}"
-            for place, fault in faults
-        ]
-        raise Invalid("\n".join(lines[:10]), _REMEDY)
-    return setup
+    if setup is None:
+        raise Invalid("\n".join(_located(document, faults)), _REMEDY)
+    if not setup.model_fields_set & {"clusters", "queues", "teams"}:
+        raise Invalid(
+            "line 1: the file has no clusters, queues or teams, and applying it would remove them all",
+            "Nothing was changed. If that is meant, write `clusters: {}`.",
+        )
+    whole = with_built_ins(setup, local)
+    if faults := [*_broken_references(whole), *team_faults(whole)]:
+        raise Invalid("\n".join(_located(document, faults)), _REMEDY)
+    return setup, _located(document, doubts(whole, setup.teams))
 
 
 def with_built_ins(setup: Setup, local: HostCluster | None) -> Setup:
@@ -52,12 +62,13 @@ def with_built_ins(setup: Setup, local: HostCluster | None) -> Setup:
     )
 
 
-def warnings(setup: Setup) -> list[str]:
-    return [
-        f'team "{name}": guaranteed, limit and weight are recorded, but not enforced'
-        for name, team in setup.teams.items()
-        if team.guaranteed.amounts() or team.limit.amounts() or team.weight != 1
+def _located(document: YamlDocument, findings: Iterable[Finding]) -> list[str]:
+    ordered = sorted(findings, key=lambda finding: document.line_of(finding[0]))
+    lines = [
+        f"line {document.line_of(place)}: {'.'.join(map(str, place)) or 'the file'}: {words}"
+        for place, words in ordered[:_MOST_TOLD]
     ]
+    return lines + [f"and {len(ordered) - _MOST_TOLD} more"] * (len(ordered) > _MOST_TOLD)
 
 
 def _validate(data: Any) -> tuple[Setup | None, list[tuple[Place, str]]]:
@@ -98,16 +109,33 @@ def _lower_case(data: Any, place: Place, error_type: str) -> bool:
 
 def _describe(place: Place, error: Any) -> str:
     match error["type"]:
+        case "extra_forbidden" if ":" in str(place[-1]):
+            return "put a space after the colon"
+        case "extra_forbidden" if re.fullmatch(r"\d+[A-Za-z]*", str(place[-1])):
+            return "write a number with no comma, like 0.5 or 1000"
         case "extra_forbidden":
             schema = Setup.model_json_schema()
             fields = {
                 name for model in (schema, *schema["$defs"].values()) for name in model.get("properties", ())
             }
+            if place[-2:-1] in (("capacity",), ("guaranteed",), ("limit",), ("user_limit",)):
+                hint = suggestion(str(place[-1]), Quota.model_fields)
+                return "there is no such setting here" + (hint or "; types of GPU go under `gpu_types`")
             return "there is no such setting here" + suggestion(str(place[-1]), fields - {place[-1]})
-        case "union_tag_not_found" | "union_tag_invalid":
-            return "its kind must be slurm, kubernetes or host"
+        case "union_tag_not_found":
+            return "it needs a `kind`: slurm, kubernetes or host"
+        case "union_tag_invalid":
+            return f'its kind must be slurm, kubernetes or host, not "{error["ctx"]["tag"][:40]}"'
+        case "string_pattern_mismatch" if place[-1] == "namespace":
+            return "a namespace is up to 63 lower-case letters, digits and -"
         case "string_pattern_mismatch" if len(place) == 2:
             return "a team's or cluster's name is up to 40 lower-case letters, digits, - and _"
+        case "string_pattern_mismatch" if "gpu_types" in place[-2:] or "gpu_type" in place[-1:]:
+            return "a GPU type's name is up to 40 lower-case letters, digits, - and _, like a100"
+        case "model_type" | "model_attributes_type" if place[-1:] == ("budget",):
+            return "write it like {gpu_hours: 500, period: month}"
+        case "string_type" if isinstance(error["input"], int | float):
+            return "it must be text; put it in quotes"
         case "model_type" | "dict_type" | "model_attributes_type":
             return "it must be a mapping, like {name: value}"
     return describe_error(error)
@@ -141,3 +169,4 @@ def _broken_targets(setup: Setup, name: str, queue: Queue) -> Iterator[tuple[Pla
         kind = setup.clusters[target.cluster].kind
         for field in sorted(target.model_fields_set - {*TargetBase.model_fields, *_KIND_FIELDS[kind]}):
             yield (*place, field), f'"{target.cluster}" is a {kind} cluster, which does not take this'
+        yield from target_faults(setup, queue, target, place)

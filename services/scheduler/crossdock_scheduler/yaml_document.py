@@ -21,6 +21,7 @@ class YamlDocument:
     def __init__(self, text: str) -> None:
         self._lines: dict[Place, int] = {}
         self._values = 0
+        _check_spaces(text)
         try:
             self._loader = yaml.SafeLoader(_without_json_tabs(text.lstrip("\ufeff")))
             root = self._loader.get_single_node()
@@ -32,6 +33,9 @@ class YamlDocument:
             raise Invalid(
                 f"line {mark.line + 1 if mark else 1}: this is not valid YAML: {problem}", hint
             ) from None
+        except yaml.reader.ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            raise Invalid(f"line {line}: YAML cannot hold the character U+{error.character:04X}") from None
         except (yaml.YAMLError, ValueError, KeyError) as error:
             raise Invalid(f"this is not valid YAML: {error}") from None
         except RecursionError:
@@ -82,6 +86,13 @@ class YamlDocument:
                 self._lines[*place, key.value] = line
                 own[key.value] = self._read(value, (*place, key.value))
         return merged | own
+
+
+def _check_spaces(text: str) -> None:
+    """A no-break space comes with text copied from a web page, and YAML takes it as part of a name."""
+    if found := re.search(r"^[ -]*\xa0|(?:^[ -]*|[{,] ?)\w+:\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, found.start()) + 1
+        raise Invalid(f"line {line} has a no-break space (U+00A0)", "Replace each with a plain space.")
 
 
 def _without_json_tabs(text: str) -> str:

@@ -10,6 +10,7 @@ from crossdock._api import Record, default_api
 from crossdock._cli import output
 from crossdock._cli.output import JsonFlag
 from crossdock._cli.task_output import TaskId
+from crossdock._limits import in_units
 
 _BAR = 24
 
@@ -91,7 +92,7 @@ def _bar(start: float, end: float, span: Record) -> Text:
 
 def _detail(span: Record) -> str:
     shown = [
-        output.size(int(value)) if name == "bytes" else value
+        in_units(int(value)) if name == "bytes" else value
         for name, value in span["attributes"].items()
         if not name.endswith("id")
     ]

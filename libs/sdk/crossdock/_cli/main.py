@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from crossdock._cli import access, doctor, endpoint, model, output, run, setup, task
+from crossdock._cli import access, doctor, endpoint, model, output, run, setup, task, usage
 from crossdock._version import __version__
 from crossdock.errors import CrossdockError
 
@@ -30,7 +30,7 @@ def make_app() -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
     # What follows the command's first word is the command's own, even with no `--` before it.
     app.command(context_settings={"allow_interspersed_args": False})(run.run)
-    for command in (access.login, access.whoami, doctor.doctor, setup.apply):
+    for command in (access.login, access.whoami, doctor.doctor, setup.apply, usage.usage):
         app.command()(command)
     groups = {
         "task": task.app,

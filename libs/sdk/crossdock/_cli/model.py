@@ -9,6 +9,7 @@ import typer
 from crossdock._api import Record, default_api
 from crossdock._cli import output
 from crossdock._cli.output import JsonFlag
+from crossdock._limits import in_units
 
 app = typer.Typer(help="List, tag, push and pull models.", no_args_is_help=True)
 
@@ -57,14 +58,14 @@ def show(model_id: ModelId, as_json: JsonFlag = False) -> None:
             "task": model["task_id"],
             "attempt": model["attempt"],
             "made from": " <- ".join(f"{_title(each)} ({each['id'][:8]})" for each in ancestors),
-            "size": output.size(model["size"]),
+            "size": in_units(model["size"]),
             "digest": model["digest"],
             "store": model["output_uri"],
             "created": f"{output.ago(model['created_at'])} by {model['user']}",
         }
     )
     print()
-    files = [(file["path"], output.size(file["size"]), file["digest"][:12]) for file in model["files"]]
+    files = [(file["path"], in_units(file["size"]), file["digest"][:12]) for file in model["files"]]
     output.print_table(("file", "size", "digest"), files[:_FILES_SHOWN])
     if len(files) > _FILES_SHOWN:
         output.note(f"and {len(files) - _FILES_SHOWN} more, which --json lists")
@@ -111,7 +112,7 @@ def push(
     if as_json:
         output.print_json(model._record)
     else:
-        output.note(f"Registered {_title(model._record)} ({output.size(model._record['size'])}).")
+        output.note(f"Registered {_title(model._record)} ({in_units(model._record['size'])}).")
         print(model.id)
 
 
@@ -147,7 +148,7 @@ def _row(model: Record) -> tuple[object, ...]:
         model["name"],
         model["version"],
         model["project"],
-        output.size(model["size"]),
+        in_units(model["size"]),
         ", ".join(model["tags"]),
         (model["task_id"] or "")[:8],
         output.ago(model["created_at"]),

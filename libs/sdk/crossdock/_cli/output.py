@@ -99,11 +99,3 @@ def duration(seconds: float) -> str:
     if hours >= 48:
         return f"{hours // 24}d"
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
-
-
-def size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if count < 1024:
-            return f"{round(count, 1):g} {unit}"
-        count /= 1024
-    return f"{round(count, 1):g} TiB"

@@ -9,6 +9,7 @@ import typer
 from crossdock._api import Record, default_api
 from crossdock._cli import output
 from crossdock._cli.output import JsonFlag
+from crossdock._limits import in_units
 from crossdock.errors import Invalid
 
 queues = typer.Typer(help="The queues that your team may use.")
@@ -34,27 +35,49 @@ def read_setup_file(path: Path) -> str:
         raise Invalid(f"{path}: line {line} is not UTF-8", "Save the file as UTF-8.") from None
 
 
-def describe_resources(resources: Record) -> str:
-    counts = [f"{resources[kind]:g} {kind.upper()}" for kind in ("gpu", "cpu") if resources.get(kind)]
-    return ", ".join([*counts, output.size(resources["memory"])] if resources.get("memory") else counts)
+def describe_resources(resources: Record, zeros: bool = False) -> str:
+    """In a bound a zero is worth telling, since an amount that is left out is unlimited."""
+    counts = {
+        "GPU": resources.get("gpu"),
+        **{f"{name} GPU": count for name, count in resources.get("gpu_types", {}).items()},
+        "CPU": resources.get("cpu"),
+    }
+    parts = [f"{count:g} {kind}" for kind, count in counts.items() if count or (zeros and count == 0)]
+    return ", ".join([*parts, in_units(resources["memory"])] if resources.get("memory") else parts)
 
 
 def apply(
     file: Annotated[Path, typer.Option("--file", "-f", help="Clusters, queues and teams, in YAML.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Put a set-up file in force. A bad file changes nothing."""
+    """Put a set-up file in force, and show what that changed. A bad file changes nothing."""
     text = read_setup_file(file)
     try:
-        applied = default_api().put("/setup", {"text": text})
+        applied = default_api().put("/setup", {"text": text, "dry_run": dry_run})
     except Invalid as error:
         raise Invalid(f"{file}: {error.message}", error.remedy) from None
     if as_json:
         return output.print_json(applied)
+    for change in applied["changes"]:
+        _print_change(change)
     for warning in applied["warnings"]:
         output.note(f"warning: {warning}")
-    parts = {kind: ", ".join(applied["setup"][kind]) for kind in ("clusters", "queues", "teams")}
-    return output.print_fields({"revision": applied["revision"], **parts})
+    count = len(applied["changes"])
+    changes = f"{count or 'No'} change{'s' * (count != 1)}"
+    if dry_run:
+        return output.note(f"{changes} from revision {applied['revision']}. This was a dry run.")
+    return output.note(f"{changes}. Revision {applied['revision']} is in force.")
+
+
+def _print_change(change: Record) -> None:
+    before, after = change["before"], change["after"]
+    sign, style = ("+", "green") if before is None else ("-", "red") if after is None else ("~", "yellow")
+    line = output.text(
+        f"{sign} {'.'.join(map(str, change['path']))}: {' -> '.join(filter(None, (before, after)))}"
+    )
+    line.stylize(style)
+    output.console().print(line, soft_wrap=True)
 
 
 @queues.command("list")
@@ -92,10 +115,10 @@ def list_clusters(as_json: JsonFlag = False) -> None:
             describe_resources(cluster["capacity"]),
             describe_resources(cluster["used"]),
             output.ago(cluster["seen_at"]) or "never",
-            cluster["problem"],
+            "; ".join(filter(None, ("drained" * cluster["drained"], cluster["problem"]))),
         )
         for cluster in found
     )
     return output.print_table(
-        ("name", "kind", "capacity", "in use", "heard", "problem"), rows, "There are no clusters."
+        ("name", "kind", "capacity", "in use", "heard", "note"), rows, "There are no clusters."
     )

@@ -12,6 +12,7 @@ from crossdock._cli import following, journey, output, run, task_output
 from crossdock._cli.output import JsonFlag
 from crossdock._cli.setup import describe_resources
 from crossdock._cli.task_output import TaskId
+from crossdock._limits import in_units
 from crossdock._task_record import ENDED, next_state, status_words
 from crossdock.errors import Invalid
 
@@ -258,7 +259,7 @@ def _fields(task: Record) -> Record:
 
 def _describe_code(code: Record) -> str:
     parts = (
-        code["snapshot"] and f"a snapshot ({output.size(code['snapshot']['size'])})",
+        code["snapshot"] and f"a snapshot ({in_units(code['snapshot']['size'])})",
         code["repository"],
         code["branch"] and f"branch {code['branch']}",
         code["commit"] and f"commit {code['commit'][:10]}{' with changes' * bool(code['diff'])}",

@@ -11,9 +11,9 @@ from crossdock_chassis.problems import Invalid, suggestion
 from crossdock_proto.base import Page
 from crossdock_proto.resources import Resources
 from crossdock_proto.routes import API, INTERNAL
-from crossdock_proto.setup import AppliedSetup, ClusterView, Queue, QueueView, Setup, SetupFile
-from crossdock_scheduler import setup_file
-from crossdock_scheduler.store import attempts, setups, tasks
+from crossdock_proto.setup import AppliedSetup, ClusterView, Queue, QueueView, Setup, SetupFile, SetupResult
+from crossdock_scheduler import setup_changes, setup_file
+from crossdock_scheduler.store import attempts, setups, tasks, usage
 
 router = APIRouter(prefix=API, tags=["set-up"])
 internal = APIRouter(prefix=INTERNAL)
@@ -31,11 +31,18 @@ async def get_setup(_: Operator, db: Db, setup: Setups) -> AppliedSetup:
 
 
 @router.put("/setup")
-async def apply_setup(body: SetupFile, caller: Operator, db: Db, setup: Setups) -> AppliedSetup:
+async def apply_setup(body: SetupFile, caller: Operator, db: Db, setup: Setups) -> SetupResult:
     """Replace the whole set-up. A bad file changes nothing."""
-    parsed = await asyncio.to_thread(setup_file.parse, body.text, setup.local)
+    parsed, warnings = await asyncio.to_thread(setup_file.review, body.text, setup.local)
+    after = setup_file.with_built_ins(parsed, setup.local)
+    warnings += setup_changes.effects(after, await usage.queued(db), await usage.held(db))
     async with db.transaction() as tx:
-        return await setup.apply(tx, body.text, parsed, caller.name)
+        await setups.lock_admission(tx)
+        before = await setup.applied(tx)
+        await setups.check_jobs(tx, before.setup, after)
+        in_force = before if body.dry_run else await setup.apply(tx, body.text, parsed, caller.name)
+    changes = await asyncio.to_thread(setup_changes.between, before.setup, after)
+    return SetupResult(**dict(in_force), changes=changes, warnings=warnings)
 
 
 @router.get("/queues")

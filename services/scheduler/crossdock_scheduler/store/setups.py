@@ -37,20 +37,10 @@ class Setups:
         return latest
 
     async def apply(self, tx: Transaction, file: str, setup: Setup, user: str) -> AppliedSetup:
-        await lock_admission(tx)
+        """The caller has locked admission, and has called `check_jobs` since."""
         [row] = await tx.fetch("SELECT * FROM setups ORDER BY revision DESC LIMIT 1")
         if row["file"] == file:
             return self._in_force(row)
-        before, after = (
-            self._in_force(row).setup.clusters,
-            setup_file.with_built_ins(setup, self.local).clusters,
-        )
-        for name in (await attempts.use(tx)).keys() & before.keys():
-            if name not in after or after[name].kind != before[name].kind:
-                raise Conflict(
-                    f'cluster "{name}" still has jobs, so it cannot be removed or change its kind',
-                    "Take it out of its queues first, and let its tasks end or abort them.",
-                )
         revision = row["revision"] + 1
         document = setup.model_dump_json(exclude_unset=True, by_alias=True)
         [row] = await tx.fetch(
@@ -68,8 +58,16 @@ class Setups:
             setup=setup,
             applied_by=row["applied_by"],
             applied_at=row["applied_at"],
-            warnings=setup_file.warnings(setup),
         )
+
+
+async def check_jobs(db: Queries, before: Setup, after: Setup) -> None:
+    for name in (await attempts.use(db)).keys() & before.clusters.keys():
+        if name not in after.clusters or after.clusters[name].kind != before.clusters[name].kind:
+            raise Conflict(
+                f'cluster "{name}" still has jobs, so it cannot be removed or change its kind',
+                "Set `drained: true` on it first, and let its tasks end or abort them.",
+            )
 
 
 async def installation(db: Queries) -> str:
