@@ -9,6 +9,7 @@ import openai
 import pytest
 
 from crossdock._transport import NETWORK_ERRORS, Transport
+from crossdock_embedded import addresses
 from crossdock_embedded.home import Home
 from crossdock_embedded.wiring import environments
 from tests.harness.serving import acting_on, ask, openai_client, small_endpoint, small_model
@@ -25,7 +26,8 @@ def late_stack(start_stack):
 @contextmanager
 def router_alone(stack, **variables):
     home = Home(stack.home)
-    env = environments(home, home.state(), ["inference-router", "gateway", "scheduler", "serving-manager"])
+    services = ["inference-router", "gateway", "scheduler", "serving-manager"]
+    env = environments(home, addresses.load(home), services)
     command = [sys.executable, "-m", "crossdock", "service", "inference-router"]
 
     def is_up():
