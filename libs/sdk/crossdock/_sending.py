@@ -46,6 +46,24 @@ def resources(gpus: float | None, cpus: float | None, memory: str | int | None) 
     return stated({"gpu": gpus, "cpu": cpus, "memory": memory})
 
 
+def scheduling(
+    nodes: int | None,
+    priority: int | None,
+    preemptible: bool | None,
+    requeue: bool | None,
+    retries: int | None,
+) -> Record:
+    return stated(
+        {
+            "nodes": nodes,
+            "priority": priority,
+            "preemptible": preemptible,
+            "requeue": requeue,
+            "retries": retries,
+        }
+    )
+
+
 def stated(fields: Record) -> Record:
     """Without those that the user left out."""
     return {name: value for name, value in fields.items() if value is not None and value != {}}

@@ -106,14 +106,21 @@ class Task(TaskRecord):
         docker: str | None = None,
         argparse_args: Sequence[tuple[str, Any]] | Mapping[str, Any] | None = None,
         repo_secret: str | None = None,
+        *,
+        nodes: int | None = None,
+        priority: int | None = None,
+        preemptible: bool | None = None,
+        requeue: bool | None = None,
+        retries: int | None = None,
     ) -> Task:
         """A draft that runs `script`, from a git URL or, with no `repo` or with a folder, from a working tree.
 
         `script` is a path from `working_directory`, and that from the repository's root. `repo_secret` names the
-        team secret that opens a private repository.
+        team secret that opens a private repository. The rest are as in `set_resources` and `set_scheduling`.
         """
         api = default_api()
         fields = _naming(project_name, task_name or Path(script or "task").stem, task_type)
+        fields |= _sending.scheduling(nodes, priority, preemptible, requeue, retries)
         if repo and not Path(repo).is_dir():
             fields["code"] = _git_code(repo, branch, commit, working_directory, script, repo_secret)
         elif script:

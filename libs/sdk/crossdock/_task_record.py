@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 ENDED = ("completed", "failed", "aborted")
 LONG_POLL = 25
-_OUTAGE_PATIENCE = 3600
+OUTAGE_PATIENCE = 3600
 
 
 class _Word(str, Enum):
@@ -58,7 +58,7 @@ def status_words(statuses: str | Iterable[str]) -> list[str]:
 
 
 def next_state(
-    api: Api, task_id: str, after: int | None, wait: float = LONG_POLL, patience: float = _OUTAGE_PATIENCE
+    api: Api, task_id: str, after: int | None, wait: float = LONG_POLL, patience: float = OUTAGE_PATIENCE
 ) -> Record:
     """The task in brief: at once or, with `after`, once it is newer than that version or `wait` has passed."""
     options = {} if after is None else {"query": {"after": after, "wait": wait}, "patience": patience}
@@ -168,11 +168,29 @@ class TaskRecord:
         cpus: float | None = None,
         memory: str | int | None = None,
         time_limit: str | float | None = None,
+        nodes: int | None = None,
     ) -> None:
-        """Ask for other amounts than the queue's default, within its maximum. `memory="6Gi"`, `time_limit="2h"`."""
-        self._configure(
-            _sending.stated({"resources": _sending.resources(gpus, cpus, memory), "time_limit": time_limit})
-        )
+        """Ask for other amounts than the queue's default, within its maximum. `memory="6Gi"`, `time_limit="2h"`.
+
+        Each of the `nodes` gets the amounts.
+        """
+        amounts = _sending.resources(gpus, cpus, memory)
+        self._configure(_sending.stated({"resources": amounts, "time_limit": time_limit, "nodes": nodes}))
+
+    def set_scheduling(
+        self,
+        *,
+        priority: int | None = None,
+        preemptible: bool | None = None,
+        requeue: bool | None = None,
+        retries: int | None = None,
+    ) -> None:
+        """What is left out stays as it is.
+
+        Within the team a higher `priority` goes first. A task that is not `preemptible` runs only within its team's
+        guarantee. Without `requeue` it never runs twice. `retries` is how often it runs again after its own error.
+        """
+        self._configure(_sending.scheduling(None, priority, preemptible, requeue, retries))
 
     def set_environment(
         self, variables: Mapping[str, str] | None = None, secrets: Sequence[str] | None = None
@@ -206,7 +224,7 @@ class TaskRecord:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"task {self.id} is still {state['status']} after {timeout:g} s")
             state = next_state(
-                self._api, self.id, state["version"], min(LONG_POLL, left), min(_OUTAGE_PATIENCE, left)
+                self._api, self.id, state["version"], min(LONG_POLL, left), min(OUTAGE_PATIENCE, left)
             )
         self.reload()
         if state["status"] not in wanted or state["status"] in unwanted:

@@ -1,26 +1,51 @@
-"""Follows a task in the terminal until it ends."""
+"""Follows a task in the terminal until it ends, however often it is requeued."""
 
+import json
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Annotated, Optional
 
 import typer
 
-from crossdock._api import Api, Record
+from crossdock._api import Api, Record, default_api
 from crossdock._cli import output
-from crossdock._cli.task_output import print_console
-from crossdock._task_record import ENDED, LONG_POLL, next_state
+from crossdock._cli.task_output import TaskId, print_console
+from crossdock._task_record import ENDED, LONG_POLL, OUTAGE_PATIENCE, next_state
 from crossdock._tracking.reading import console_lines
 from crossdock.errors import CrossdockError
 
 _NEWS_AFTER = 1
 """Seconds for which a wait must last before it is worth a line."""
+_LAST_WORDS = 5
+
+
+def logs(
+    task: TaskId,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until the task ends.")
+    ] = False,
+    tail: Annotated[
+        Optional[int], typer.Option(min=0, metavar="N", help="Start with the last N lines.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Print a task's console."""
+    api = default_api()
+    lines = console_lines(api, task, follow, tail)
+    with _narrating(api, task) if follow else nullcontext():
+        if as_json:
+            for line in lines:
+                print(json.dumps(line), flush=follow)
+        else:
+            print_console(lines, flush=follow)
 
 
 def follow(api: Api, task_id: str, console: bool) -> Record:
-    """Says why the task waits and, with `console`, prints its output. Returns the ended task."""
+    """Says why the task waits or was requeued and, with `console`, prints its output. Returns the ended task."""
     if console:
-        threading.Thread(target=_narrate_quietly, args=(api, task_id), daemon=True).start()
-        print_console(console_lines(api, task_id, follow=True))
+        with _narrating(api, task_id):
+            print_console(console_lines(api, task_id, follow=True))
     else:
         _narrate(api, task_id)
     return dict(api.get("/tasks/{task_id}", task_id=task_id))
@@ -57,17 +82,47 @@ def describe(task: Record) -> str:
 
 def _narrate(api: Api, task_id: str) -> None:
     state, told = next_state(api, task_id, None), None
+    known = len(_requeued(api, task_id))
     while state["status"] not in ENDED:
         untold = state["reason"] not in (None, told)
         before, state = (
             state,
             next_state(api, task_id, state["version"], _NEWS_AFTER if untold else LONG_POLL),
         )
-        if untold and state["version"] == before["version"]:
+        changes = state["version"] - before["version"]
+        if untold and not changes:
             output.note(describe(state))
             told = state["reason"]
+        # Between two looks it may have been requeued and started again.
+        elif changes > 1 or state["status"] != before["status"]:
+            for attempt in _requeued(api, task_id, OUTAGE_PATIENCE)[known:]:
+                output.note(_describe_requeue(attempt))
+                known, told = known + 1, None
 
 
-def _narrate_quietly(api: Api, task_id: str) -> None:
-    with suppress(CrossdockError):  # The console's reader meets the same error, and reports it.
-        _narrate(api, task_id)
+def _requeued(api: Api, task_id: str, patience: Optional[float] = None) -> list[Record]:
+    attempts = api.get("/tasks/{task_id}", task_id=task_id, patience=patience)["attempts"]
+    return [attempt for attempt in attempts if attempt["outcome"] == "requeued"]
+
+
+def _describe_requeue(attempt: Record) -> str:
+    failure, step = attempt["failure"], attempt["checkpoint_step"]
+    saved = "" if step is None else f", with a checkpoint of step {step}"
+    return (
+        f'Attempt {attempt["number"]} on "{attempt["cluster"]}" ended ({failure["cause"]}): {failure["message"]}\n'
+        f"The task is back in its queue{saved}."
+    )
+
+
+@contextmanager
+def _narrating(api: Api, task_id: str) -> Iterator[None]:
+    """Beside a block that lasts until the task has ended."""
+
+    def narrate() -> None:
+        with suppress(CrossdockError):  # The console's reader meets the same error, and reports it.
+            _narrate(api, task_id)
+
+    narrator = threading.Thread(target=narrate, daemon=True)
+    narrator.start()
+    yield
+    narrator.join(_LAST_WORDS)

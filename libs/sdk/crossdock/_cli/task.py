@@ -23,6 +23,22 @@ Edits = Annotated[
     Optional[list[str]],
     typer.Option("--set", metavar="Args/NAME=VALUE", help="Edit a parameter. Repeatable."),
 ]
+Nodes = Annotated[Optional[int], typer.Option(metavar="N", help="Each gets the GPUs, CPUs and memory.")]
+Priority = Annotated[
+    Optional[int], typer.Option(metavar="N", help="Within your team, a higher one goes first.")
+]
+Preempt = Annotated[
+    Optional[bool],
+    typer.Option(
+        "--preempt/--no-preempt", help="With --no-preempt it runs only within your team's guarantee."
+    ),
+]
+Requeue = Annotated[
+    Optional[bool], typer.Option("--requeue/--no-requeue", help="With --no-requeue it never runs twice.")
+]
+Retries = Annotated[
+    Optional[int], typer.Option(metavar="N", help="How often to run it again after its own error.")
+]
 
 
 @app.command("list")
@@ -118,6 +134,11 @@ def clone(
     time: run.Time = None,
     env: run.Env = None,
     secret: run.Secrets = None,
+    nodes: Nodes = None,
+    priority: Priority = None,
+    preempt: Preempt = None,
+    requeue: Requeue = None,
+    retries: Retries = None,
     wait: run.Wait = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -125,11 +146,9 @@ def clone(
     if wait and not queue:
         raise Invalid("--wait needs --queue, since a draft never ends")
     api = default_api()
-    body = {
-        "id": new_id(),
-        "enqueue": queue and {"queue": queue},
-        **_edit(task, edits, name, run.settings(gpus, cpus, memory, time, image, env, secret)),
-    }
+    settings = run.settings(gpus, cpus, memory, time, image, env, secret)
+    settings |= _sending.scheduling(nodes, priority, preempt, requeue, retries)
+    body = {"id": new_id(), "enqueue": queue and {"queue": queue}, **_edit(task, edits, name, settings)}
     run.sent(api, api.post("/tasks/{task_id}/clone", body, task_id=task), wait, as_json)
 
 
@@ -145,11 +164,17 @@ def edit(
     time: run.Time = None,
     env: run.Env = None,
     secret: run.Secrets = None,
+    nodes: Nodes = None,
+    priority: Priority = None,
+    preempt: Preempt = None,
+    requeue: Requeue = None,
+    retries: Retries = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Change a draft."""
-    body = _edit(task, edits, name, run.settings(gpus, cpus, memory, time, image, env, secret))
-    edited = default_api().patch("/tasks/{task_id}", body, task_id=task)
+    settings = run.settings(gpus, cpus, memory, time, image, env, secret)
+    settings |= _sending.scheduling(nodes, priority, preempt, requeue, retries)
+    edited = default_api().patch("/tasks/{task_id}", _edit(task, edits, name, settings), task_id=task)
     return output.print_json(edited) if as_json else output.print_fields(_fields(edited))
 
 
@@ -193,7 +218,7 @@ def delete(task: TaskId) -> None:
     output.note("Deleted.")
 
 
-for _command in (task_output.logs, task_output.metrics, journey.journey):
+for _command in (following.logs, task_output.metrics, journey.journey):
     app.command()(_command)
 
 
@@ -235,6 +260,8 @@ def _fields(task: Record) -> Record:
         "cloned from": task["parent"],
         "queue": task["queue"],
         "resources": describe_resources(placed["resources"]),
+        "nodes": task["nodes"] if task["nodes"] > 1 else None,
+        "scheduling": _describe_scheduling(task),
         "time limit": placed["time_limit"] and output.duration(round(placed["time_limit"])),
         "image": task["container"]["image"],
         "command": shlex.join(task["command"]),
@@ -257,6 +284,16 @@ def _fields(task: Record) -> Record:
     }
 
 
+def _describe_scheduling(task: Record) -> str:
+    parts = (
+        task["priority"] and f"priority {task['priority']}",
+        None if task["preemptible"] else "never preempted",
+        None if task["requeue"] else "never requeued",
+        task["retries"] and f"{task['retries']} {'retry' if task['retries'] == 1 else 'retries'}",
+    )
+    return ", ".join(filter(None, parts))
+
+
 def _describe_code(code: Record) -> str:
     parts = (
         code["snapshot"] and f"a snapshot ({in_units(code['snapshot']['size'])})",
@@ -269,10 +306,16 @@ def _describe_code(code: Record) -> str:
 
 
 def _describe_attempt(attempt: Record) -> str:
+    failure, began, ended = attempt["failure"], attempt["started_at"], attempt["ended_at"]
+    outcome, step = (attempt["outcome"] or "live").replace("_", " "), attempt["checkpoint_step"]
     parts = (
-        f"{attempt['number']}: {(attempt['outcome'] or 'live').replace('_', ' ')}",
+        f"{attempt['number']}: {outcome}" + (f" ({failure['cause']})" if failure else ""),
         f"cluster {attempt['cluster']}" if attempt["cluster"] else "its owner's machine",
         attempt["node"] and f"node {attempt['node']}",
         attempt["job"] and f"job {attempt['job']}",
+        began
+        and ended
+        and f"ran {output.duration(round((output.moment(ended) - output.moment(began)).total_seconds()))}",
+        None if step is None else f"last checkpoint at step {step}",
     )
-    return ", ".join(filter(None, parts))
+    return ", ".join(filter(None, parts)) + (f"\n   {failure['message']}" if failure else "")

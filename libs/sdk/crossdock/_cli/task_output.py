@@ -1,16 +1,14 @@
-"""`crossdock task logs` and `crossdock task metrics`."""
+"""Prints a task's console and its metrics."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Optional, Union
+from typing import Annotated, Union
 
 import typer
 
 from crossdock._api import Record, default_api
 from crossdock._cli import output
-from crossdock._tracking.reading import console_lines
 
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id, or the start of it.")]
 
@@ -22,25 +20,6 @@ _ESCAPE = re.compile(
 )
 _CLEAR_LINE, _PLAIN = "\r\x1b[K", "\x1b[0m"
 _MOST_STARTS = 4
-
-
-def logs(
-    task: TaskId,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing until the task ends.")
-    ] = False,
-    tail: Annotated[
-        Optional[int], typer.Option(min=0, metavar="N", help="Start with the last N lines.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
-) -> None:
-    """Print a task's console."""
-    lines = console_lines(default_api(), task, follow, tail)
-    if as_json:
-        for line in lines:
-            print(json.dumps(line), flush=follow)
-    else:
-        print_console(lines, flush=follow)
 
 
 def metrics(task: TaskId, as_json: output.JsonFlag = False) -> None:

@@ -1,0 +1,40 @@
+"""Priority, preemption, requeueing, retries and nodes, as users set them and hear of them."""
+
+import json
+import re
+
+from crossdock_proto.attempts import Cause
+
+FIELDS = ("nodes", "priority", "preemptible", "requeue", "retries")
+SCRIPT = """
+from crossdock import Task
+
+task = Task.create(task_name="draft", priority=-5, requeue=False, nodes=2)
+task.set_scheduling(preemptible=False, retries=2)
+task.set_resources(nodes=3)
+print(task.id)
+"""
+
+
+def options(task):
+    return tuple(task[name] for name in FIELDS)
+
+
+def test_the_sdk_sets_them_a_clone_keeps_them_and_an_edit_changes_only_what_it_names(stack):
+    task_id = stack.python("-c", SCRIPT).stdout.strip()
+    assert options(stack.task(task_id)) == (3, -5, False, False, 2)
+
+    clone = json.loads(stack.cli("task", "clone", task_id, "--priority", "7", "--requeue", "--json").stdout)
+    assert options(clone) == (3, 7, False, True, 2)
+
+    shown = stack.cli("task", "edit", clone["id"], "--retries", "0", "--nodes", "1").stdout
+    assert options(stack.task(clone["id"])) == (1, 7, False, True, 0)
+    assert re.search(r"^scheduling +priority 7, never preempted *$", shown, re.MULTILINE)
+
+    refused = stack.cli("task", "edit", clone["id"], "--retries", "-1", check=False)
+    assert "retries: Input should be greater than or equal to 0" in refused.stderr
+
+
+def test_the_manual_has_every_cause(pytestconfig):
+    section = (pytestconfig.rootpath / "docs/tasks.md").read_text().split("## Causes")[1].split("\n## ")[0]
+    assert set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)) - {"cause"} == set(Cause)
