@@ -17,6 +17,8 @@ OutputUri = Annotated[str, StringConstraints(max_length=4096), Storable]
 class FileLookup(Contract):
     files: list[File] = Field(max_length=1000)
     output_uri: OutputUri | None = None
+    for_checkpoint: bool = False
+    """They last only while a checkpoint uses them. All other files are kept for good."""
 
 
 class MissingFiles(Contract):
@@ -27,6 +29,7 @@ class NewUpload(File):
     """A team has one upload at a time of a file to a store, so asking again resumes it."""
 
     output_uri: OutputUri | None = None
+    for_checkpoint: bool = False
 
 
 class Part(Contract):

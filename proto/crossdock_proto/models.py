@@ -44,6 +44,11 @@ def _fit_in_one_folder(files: list[ModelFile]) -> list[ModelFile]:
     return sorted(files, key=lambda file: file.path)
 
 
+Manifest = Annotated[
+    list[ModelFile], Field(min_length=1, max_length=MAX_FILES), AfterValidator(_fit_in_one_folder)
+]
+
+
 def manifest_digest(files: Iterable[ModelFile]) -> str:
     """The SHA-256 of what `sha256sum` prints for the files, in order of path."""
     lines = (f"{file.digest}  {file.path}\n" for file in sorted(files, key=lambda file: file.path))
@@ -89,9 +94,7 @@ class NewModel(ModelDetails):
     iteration: int | None = Field(None, ge=-(2**63), lt=2**63)
     published: bool = False
     layout: Layout = "folder"
-    files: Annotated[
-        list[ModelFile], Field(min_length=1, max_length=MAX_FILES), AfterValidator(_fit_in_one_folder)
-    ]
+    files: Manifest
     output_uri: OutputUri | None = None
     upload_seconds: float = Field(0, ge=0, le=30 * 86400)
     """How long storing the files took. A length of time, since a node's clock may be wrong."""

@@ -8,6 +8,7 @@ INTERNAL = "/internal/v1"
 
 _OWNERS = (
     ("metrics-ingest", r"tasks/[^/]+/(console|scalars|metrics)|attempts/[^/]+/batches"),
+    ("model-registry", r"tasks/[^/]+/checkpoints"),
     ("gateway", r"attempts/[^/]+/secrets"),
     ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|launchers|usage"),
     ("model-registry", r"models|files|stores"),

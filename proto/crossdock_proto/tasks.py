@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from crossdock_proto.attempts import Attempt, Failure
 from crossdock_proto.base import Contract, File, Id, Line, Name, Slug, Tags, Text, VariableName, new_id
+from crossdock_proto.checkpoints import InnerPath, Keep, Marker, StopSignal, TaskPath, VolumePath
 from crossdock_proto.code import Code, Container, Packages, Parameters
 from crossdock_proto.resources import MOST_NODES, Duration, Resources
 
@@ -133,6 +134,19 @@ class TaskSpec(Contract):
     """If false it never runs twice: preemption or a fault of the infrastructure fails it."""
     retries: int = Field(0, ge=0, le=100)
     """How often it is run again after an error of its own."""
+    checkpoint_dir: InnerPath | None = None
+    """A folder that the runner restores before the command starts, and saves as it changes."""
+    checkpoint_marker: Marker | None = None
+    """The file that the command writes last in each save to `checkpoint_dir`. It may have `*` in it."""
+    checkpoint_quiet: Duration = 5
+    """With no marker: how long `checkpoint_dir` must stay unchanged before it counts as whole."""
+    checkpoint_volume: VolumePath | None = None
+    """A folder that all its nodes share. Its checkpoints stay there, and not in the store."""
+    keep_checkpoints: Keep = 3
+    output_model: TaskPath | None = None
+    """A file or folder that the runner registers as a model when the command completes."""
+    stop_signal: StopSignal | None = None
+    """How the command is warned. Null means SIGTERM, unless it listens through the SDK."""
     patience: Duration = 900
     """How long the runner keeps trying to reach Crossdock, before the command starts and after it ends."""
     env: dict[TaskVariable, Text] = Field(default_factory=dict, max_length=500)

@@ -19,9 +19,11 @@ from typing import Any
 
 from crossdock import _sending
 from crossdock._api import Api, Record, new_id
+from crossdock._checkpoints.saver import Saver
 from crossdock._parameters.ledger import LEDGER
+from crossdock._runner.endings import diagnosed, failure
 from crossdock._runner.folder import AttemptFolder
-from crossdock._runner.reporter import Reporter, failure
+from crossdock._runner.reporter import Reporter
 from crossdock._tracking.console import capture_output
 from crossdock.errors import CrossdockError, Invalid
 
@@ -48,6 +50,7 @@ class LocalRun:
         self.folder.create(self.task)
         self.reporter = Reporter(self.api, self._attempt_id, self.folder, self._abort)
         self.reporter.console.add_secrets([user_api.credentials.token])
+        self._saver = Saver(self.api, self.task, self.folder.checkpoints, _say, self.reporter.saved)
         self._script, self._cwd, self._arguments = _sending.this_script(), Path.cwd(), sys.argv[1:]
         self._stored: Record = {}
         self._storing = threading.Thread(target=self._try_storing_code, name="crossdock-code", daemon=True)
@@ -63,6 +66,7 @@ class LocalRun:
         self._watch_for_the_end()
         self.reporter.enter("run")
         self.reporter.start()
+        self._saver.start()
         self._storing.start()
 
     def hand_over(self) -> None:
@@ -107,8 +111,11 @@ class LocalRun:
 
     def _finish(self, outcome: str, failed: Record | None) -> None:
         if self._closed.acquire(blocking=False):
+            # An abort's grace is too short for an upload, and Ctrl-C should not wait for one.
+            self._saver.finish(wait=self._ending[0] != "aborted")
             self._undo.close()
             LEDGER.detach()
+            failed = failed and diagnosed(failed, self.reporter.console.recent_lines())
             try:
                 self.reporter.end(outcome, failed)
             finally:
@@ -120,6 +127,9 @@ class LocalRun:
                     )
 
     def _outcome(self) -> tuple[str, Record | None]:
+        notice = self.folder.notice
+        if self._ending[0] == "completed" and notice.heard.is_set() and not notice.finished.is_set():
+            return "aborted", None
         if self._ending[0] != "completed" or not _left_by_exception(self._main_frame):
             return self._ending
         if status := self._exit_status:
@@ -175,18 +185,31 @@ class LocalRun:
         if os.getpid() != self._pid or self._closed.locked():
             signal.signal(number, signal.SIG_DFL)
             return os.kill(os.getpid(), number)
+        notice = self.folder.notice
+        if (
+            notice.listeners()
+            and not (notice.given.is_set() or notice.enforced.is_set())
+            and notice.given.set()
+        ):
+            return None  # The first is the warning.
         self._ending = ("aborted", None)
         raise SystemExit(128 + number)
 
     def _abort(self, grace: float) -> None:
         print("crossdock: this task was aborted", file=sys.stderr)
         self._ending = ("aborted", None)
+        self.folder.notice.enforced.set()
         if self._script is None:  # A notebook's kernel should outlive its task.
             return self.close()
         os.kill(self._pid, signal.SIGTERM)
         time.sleep(grace)
         self.close()
         os._exit(128 + signal.SIGTERM)
+
+
+def _say(text: str) -> None:
+    with suppress(OSError, ValueError):  # The script may have closed it.
+        print(f"crossdock: {text}", file=sys.stderr, flush=True)
 
 
 def _outermost_frame() -> FrameType:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from crossdock import _sending
 from crossdock._api import Api, Record, default_api, new_id
+from crossdock._checkpoints.warning import Listener
 from crossdock._parameters import hook
 from crossdock._parameters.ledger import LEDGER
 from crossdock._runner.folder import AttemptFolder
@@ -40,6 +42,8 @@ class Task(TaskRecord):
         super().__init__(api, record)
         self._logger: Logger | None = None
         self._local_run: LocalRun | None = None
+        self._folder: AttemptFolder | None = None
+        self._listener: Listener | None = None
 
     @classmethod
     def init(
@@ -229,7 +233,42 @@ class Task(TaskRecord):
         if exit_process:
             sys.exit(0)
 
+    def save_checkpoint(self, path: str | os.PathLike[str], step: int, keep: int | None = None) -> None:
+        """Copy a folder or a file, and store the copy in the background. `path` is yours again on return.
+
+        The last `keep` checkpoints stay; by default the task's `keep_checkpoints`.
+        """
+        from crossdock._checkpoints import own
+
+        own.save(self._own_folder("save checkpoints"), self._record, path, step, keep)
+
+    def latest_checkpoint(self) -> str | None:
+        """A folder with the files of the newest whole checkpoint, or None. Treat it as read-only."""
+        from crossdock._checkpoints import own
+
+        if self is Task._current:
+            return own.latest(self._api, self._own_folder("resume"), self._record)
+        return own.latest_of_another(self._api, self.id)
+
+    def should_stop(self) -> bool:
+        """True once the task is warned: save, and exit with 0 to be resumed. Cheap enough for every step."""
+        return self._listening().should_stop()
+
+    def on_stop(self, callback: Callable[[], object]) -> None:
+        """When the task is warned, call `callback()` once, from another thread."""
+        if not callable(callback):
+            raise Invalid(f"on_stop takes a function, not {callback!r:.50}", "Pass it without calling it.")
+        self._listening().on_stop(callback)
+
+    def mark_finished(self) -> None:
+        """The work is done, so an exit with 0 completes the task even if it has heard a warning."""
+        self._own_folder("finish").notice.finished.set()
+
     def flush(self, wait_for_uploads: bool = False) -> bool:
+        if wait_for_uploads and self._folder:
+            from crossdock._checkpoints import own
+
+            own.await_saves(self._folder)
         return self._logger is None or self._logger.flush()
 
     def close(self) -> None:
@@ -237,13 +276,15 @@ class Task(TaskRecord):
         self.flush()
         if self._local_run is not None:
             self._local_run.close()
-            self._local_run, self._logger, Task._current = None, None, None
+            if self._listener:
+                self._listener.close()
+            self._local_run, self._logger, self._folder, Task._current = None, None, None, None
             self._api = default_api()
 
     @classmethod
     def _become(cls, api: Api, folder: AttemptFolder, spool: Spool) -> Task:
         task = Task._current = cls(api, folder.task())
-        task._logger = Logger(spool)
+        task._logger, task._folder = Logger(spool), folder
         LEDGER.attach(folder)
         return task
 
@@ -263,6 +304,17 @@ class Task(TaskRecord):
     def _require_current(self, action: str) -> None:
         if self is not Task._current:
             raise Invalid(f"only the task that this process runs can {action}", "Get it from `Task.init`.")
+
+    def _own_folder(self, action: str) -> AttemptFolder:
+        self._require_current(action)
+        assert self._folder is not None, "the current task has one"
+        return self._folder
+
+    def _listening(self) -> Listener:
+        folder = self._own_folder("be warned")
+        if self._listener is None or self._listener.pid != os.getpid():
+            self._listener = Listener(folder.notice)
+        return self._listener
 
     def _parameters(self) -> Record:
         if self is not Task._current:

@@ -6,8 +6,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from crossdock_chassis import web
 from crossdock_chassis.service import Chassis, Service
-from crossdock_model_registry import file_routes, model_routes, parts
+from crossdock_model_registry import checkpoint_routes, file_routes, handlers, model_routes, parts
 from crossdock_model_registry.files import Files
+from crossdock_model_registry.holds import Collector
 from crossdock_model_registry.jobs import Jobs
 from crossdock_model_registry.settings import RegistrySettings
 from crossdock_model_registry.stores.directory import Stores
@@ -22,6 +23,8 @@ async def wire(chassis: Chassis, settings: RegistrySettings) -> None:
     uploads = Uploads(chassis.database, stores, files, jobs, settings.upload_expiry)
     chassis.provide(stores, files, uploads)
     chassis.lead(uploads.sweep)
+    chassis.lead(Collector(chassis.database, chassis.replicas, stores, settings.upload_expiry).run)
+    chassis.consume("scheduler", *handlers.HANDLERS)
     chassis.wrap(_usual_limit_for_json)
 
 
@@ -39,7 +42,7 @@ SERVICE = Service(
     "model-registry",
     RegistrySettings,
     wire,
-    routers=[model_routes.router, file_routes.router, file_routes.internal],
+    routers=[model_routes.router, checkpoint_routes.router, file_routes.router, file_routes.internal],
     migrations=Path(__file__).with_name("migrations"),
     body_limit=parts.LARGEST,
 )

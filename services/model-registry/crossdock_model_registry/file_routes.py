@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import StreamingResponse
 
-from crossdock_chassis.dependencies import Member, Peer, Viewer, provided
+from crossdock_chassis.dependencies import Db, Member, Peer, Viewer, provided
 from crossdock_chassis.problems import TooLarge
-from crossdock_model_registry import parts
+from crossdock_model_registry import holds, parts
 from crossdock_model_registry.files import Files
 from crossdock_model_registry.stores.directory import Stores
 from crossdock_model_registry.uploads import Uploads
@@ -52,17 +52,23 @@ async def check_team_store(
 
 @router.post("/files/lookups")
 async def find_missing_files(
-    lookup: FileLookup, caller: Member, stores: KnownStores, files: StoredFiles
+    lookup: FileLookup, caller: Member, db: Db, stores: KnownStores, files: StoredFiles
 ) -> MissingFiles:
     """Which of these files must be sent."""
     place = stores.place_for(caller.team, lookup.output_uri)
+    digests = [file.digest for file in lookup.files]
+    await holds.add(db, caller.team, place, digests, holds.holder(caller, lookup.for_checkpoint))
     return MissingFiles(digests=await files.missing(caller.team, place, lookup.files))
 
 
 @router.post("/files/uploads")
-async def resume_upload(new: NewUpload, caller: Member, stores: KnownStores, uploads: OpenUploads) -> Upload:
+async def resume_upload(
+    new: NewUpload, caller: Member, db: Db, stores: KnownStores, uploads: OpenUploads
+) -> Upload:
     """Begin or resume a file's upload in parts, and learn which parts to send."""
-    return await uploads.resume(caller.team, stores.place_for(caller.team, new.output_uri), new)
+    place = stores.place_for(caller.team, new.output_uri)
+    await holds.add(db, caller.team, place, [new.digest], holds.holder(caller, new.for_checkpoint))
+    return await uploads.resume(caller.team, place, new)
 
 
 @router.put(
@@ -90,9 +96,11 @@ async def put_file(
     digest: Digest,
     request: Request,
     caller: Member,
+    db: Db,
     stores: KnownStores,
     files: StoredFiles,
     output_uri: OutputUri | None = None,
+    for_checkpoint: bool = False,
 ) -> File:
     """Store a file of up to 8 MiB."""
     place, content = stores.place_for(caller.team, output_uri), bytearray()
@@ -100,6 +108,7 @@ async def put_file(
         content += chunk
         if len(content) > WHOLE_LIMIT:
             raise TooLarge(f"one request stores {WHOLE_LIMIT // 2**20} MiB at most", "Upload it in parts.")
+    await holds.add(db, caller.team, place, [digest], holds.holder(caller, for_checkpoint))
     return await files.put(caller.team, place, digest, bytes(content))
 
 

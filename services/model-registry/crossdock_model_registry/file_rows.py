@@ -33,14 +33,14 @@ async def want_copies(db: Queries, team: str, place: str, digests: Sequence[str]
     """The sound copies in the place. Rows are locked in one order, since two pushes may share files."""
     rows = await db.fetch(
         f"""UPDATE files SET wanted_at = now() WHERE team = $1 AND place = $2 AND digest IN (
-                SELECT digest FROM files WHERE team = $1 AND place = $2 AND digest = ANY($3) AND NOT damaged
+                SELECT digest FROM files WHERE team = $1 AND place = $2 AND digest = ANY($3)
                 ORDER BY digest FOR UPDATE)
-            RETURNING {_COPY}""",
+            RETURNING {_COPY}, damaged""",
         team,
         place,
         digests,
     )
-    return [Copy(**row) for row in rows]
+    return [Copy(*row[:-1]) for row in rows if not row["damaged"]]
 
 
 async def copies(db: Queries, team: str, digest: str, preferred: str) -> list[Copy]:
@@ -50,9 +50,9 @@ async def copies(db: Queries, team: str, digest: str, preferred: str) -> list[Co
 
 
 async def stored_sizes(db: Queries, team: str, place: str, files: Sequence[File]) -> dict[str, int]:
-    query = (
-        "SELECT digest, size FROM files WHERE team = $1 AND place = $2 AND digest = ANY($3) AND NOT damaged"
-    )
+    """They cannot be collected before the transaction ends."""
+    query = """SELECT digest, size FROM files WHERE team = $1 AND place = $2 AND digest = ANY($3) AND NOT damaged
+               ORDER BY digest FOR SHARE"""
     return {row[0]: row[1] for row in await db.fetch(query, team, place, [file.digest for file in files])}
 
 
@@ -62,9 +62,13 @@ async def has_sound_copy(db: Queries, team: str, digest: str) -> bool:
 
 
 async def add_copy(db: Queries, copy: Copy) -> str | None:
-    """Returns the key of the bytes that it replaces, if they lie elsewhere."""
+    """Returns the key of the bytes that it replaces, if they lie elsewhere.
+
+    The file starts out loose, since whoever held it may have ended while it was on its way.
+    """
     old: str | None = await db.fetchval(
-        f"""WITH old AS (SELECT key FROM files WHERE team = $1 AND digest = $2 AND place = $3)
+        f"""WITH old AS (SELECT key FROM files WHERE team = $1 AND digest = $2 AND place = $3),
+                loose AS (INSERT INTO loose_files (team, digest, place) VALUES ($1, $2, $3))
             INSERT INTO files ({_COPY}) VALUES ($1, $2, $3, $4, $5)
             ON CONFLICT (team, digest, place) DO UPDATE SET key = $4, damaged = false, wanted_at = now()
             RETURNING (SELECT key FROM old WHERE key <> $4)""",

@@ -8,7 +8,7 @@ from crossdock_chassis.database import Queries, Transaction
 from crossdock_chassis.dependencies import AttemptStandings, Caller, Db, Member, OtherServices, Viewer
 from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import NotFound
-from crossdock_model_registry import file_rows, model_rows, records
+from crossdock_model_registry import file_rows, holds, model_rows, records
 from crossdock_model_registry.file_routes import KnownStores
 from crossdock_model_registry.model_rows import ModelFilter
 from crossdock_proto.base import Page, now
@@ -50,7 +50,8 @@ async def register_model(
             return existing
         if new.parent:
             await model_rows.resolve(tx, caller.team, new.parent)
-        records.require_stored(new, await file_rows.stored_sizes(tx, caller.team, place, new.files))
+        await holds.add(tx, caller.team, place, [file.digest for file in new.files], holds.LASTING)
+        records.require_stored(new.files, await file_rows.stored_sizes(tx, caller.team, place, new.files))
         version, at = await model_rows.next_version(tx, caller.team, new.name), now()
         span = records.upload_span(new, maker, at) if maker else None
         model = records.registered(new, caller, version, maker.number if maker else None, span, at)

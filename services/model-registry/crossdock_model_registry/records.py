@@ -1,23 +1,24 @@
-"""The rules for making and changing a model's record."""
+"""The rules for making and changing the records of models and checkpoints."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from crossdock_chassis.problems import Conflict, Invalid
 from crossdock_proto.attempts import Standing
+from crossdock_proto.checkpoints import CheckpointState, NewCheckpoint
 from crossdock_proto.identity import Identity
-from crossdock_proto.models import Model, ModelEdit, NewModel, manifest_digest
+from crossdock_proto.models import Model, ModelEdit, ModelFile, NewModel, manifest_digest
 from crossdock_proto.traces import Span
 
 _MOST_TAGS = 100
 
 
-def require_stored(new: NewModel, stored_sizes: Mapping[str, int]) -> None:
-    if absent := [file.path for file in new.files if stored_sizes.get(file.digest) != file.size]:
+def require_stored(files: Sequence[ModelFile], stored_sizes: Mapping[str, int]) -> None:
+    if absent := [file.path for file in files if stored_sizes.get(file.digest) != file.size]:
         more = f" and {len(absent) - 3} more" if len(absent) > 3 else ""
         raise Conflict(
             f"the store does not hold {', '.join(absent[:3])}{more}",
-            "Upload a model's files, to the same output_uri, before registering it.",
+            "Upload the files first, to the same output_uri.",
         )
 
 
@@ -64,6 +65,23 @@ def registered(
             "created_at": at,
             "updated_at": at,
         }
+    )
+
+
+def saved(new: NewCheckpoint, by: Standing, at: datetime) -> CheckpointState:
+    files, volume = new.files or [], new.on_volume
+    return CheckpointState(
+        id=new.id,
+        team=by.team,
+        task_id=by.task_id,
+        attempt=by.number,
+        step=new.step,
+        size=volume.size if volume else sum(file.size for file in files),
+        file_count=volume.file_count if volume else len(files),
+        seconds=new.seconds,
+        output_uri=new.output_uri,
+        folder=volume.folder if volume else None,
+        created_at=at,
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Optional
+from typing import Annotated, Any, Optional
 
 import typer
 
@@ -26,6 +26,12 @@ Secrets = Annotated[
     Optional[list[str]], typer.Option(metavar="NAME", help="Pass a team secret as a variable. Repeatable.")
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Print its output, and exit with 0 only if it completes.")]
+
+_SCHEDULING, _RESUMING = "Scheduling", "Checkpoints and output"
+
+
+def _option(panel: str, help_text: str, metavar: Optional[str] = None, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text, rich_help_panel=panel)
 
 
 def settings(
@@ -81,17 +87,75 @@ def run(
     env: Env = None,
     secret: Secrets = None,
     output_uri: Annotated[Optional[str], typer.Option(metavar="URI", help="Where its models go.")] = None,
+    nodes: Annotated[
+        Optional[int], _option(_SCHEDULING, "Each gets the GPUs, CPUs and memory. Default: 1.", "N")
+    ] = None,
+    priority: Annotated[
+        Optional[int], _option(_SCHEDULING, "Within your team, a higher one goes first. Default: 0.", "N")
+    ] = None,
+    no_preempt: Annotated[
+        bool,
+        _option(
+            _SCHEDULING, "Never preempt it. It runs only within your team's guarantee.", None, "--no-preempt"
+        ),
+    ] = False,
+    no_requeue: Annotated[
+        bool,
+        _option(_SCHEDULING, "Never run it twice, even after a preemption or a fault.", None, "--no-requeue"),
+    ] = False,
+    retries: Annotated[
+        Optional[int], _option(_SCHEDULING, "How often to run it again after its own error. Default: 0.", "N")
+    ] = None,
+    checkpoint_dir: Annotated[
+        Optional[str],
+        _option(_RESUMING, "Save this folder as it changes, and restore it on a resume.", "PATH"),
+    ] = None,
+    checkpoint_marker: Annotated[
+        Optional[str], _option(_RESUMING, "The file that each save writes last.", "NAME")
+    ] = None,
+    checkpoint_quiet: Annotated[
+        Optional[str], _option(_RESUMING, "With no marker: the pause that ends a save. Default: 5s.", "TIME")
+    ] = None,
+    checkpoint_volume: Annotated[
+        Optional[str], _option(_RESUMING, "Keep checkpoints in this shared folder, not in the store.", "PATH")
+    ] = None,
+    keep_checkpoints: Annotated[Optional[int], _option(_RESUMING, "How many stay. Default: 3.", "N")] = None,
+    stop_signal: Annotated[
+        Optional[str],
+        _option(_RESUMING, "The warning to save and exit, such as USR1. Default: TERM.", "SIGNAL"),
+    ] = None,
+    output_model: Annotated[
+        Optional[str], _option(_RESUMING, "Register this file or folder when it completes.", "PATH")
+    ] = None,
     wait: Wait = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run any command on a queue, in a copy of your working tree."""
+    if (checkpoint_marker or checkpoint_quiet) and checkpoint_dir is None:
+        raise Invalid("--checkpoint-marker and --checkpoint-quiet need --checkpoint-dir")
     api = default_api()
+    options = {
+        "project": project,
+        "output_uri": output_uri,
+        "nodes": nodes,
+        "priority": priority,
+        "preemptible": not no_preempt,
+        "requeue": not no_requeue,
+        "retries": retries,
+        "checkpoint_dir": checkpoint_dir,
+        "checkpoint_marker": checkpoint_marker,
+        "checkpoint_quiet": checkpoint_quiet,
+        "checkpoint_volume": checkpoint_volume,
+        "keep_checkpoints": keep_checkpoints,
+        "stop_signal": stop_signal and f"SIG{stop_signal.upper().removeprefix('SIG')}",
+        "output_model": output_model,
+    }
     task = {
         "id": new_id(),
         "name": name or _sending.name_for(command),
         "command": command,
         "enqueue": {"queue": queue or _default_queue(api)},
-        **_sending.stated({"project": project, "output_uri": output_uri}),
+        **_sending.stated(options),
         **settings(gpus, cpus, memory, time, image, env, secret),
     }
     packages = (

@@ -8,7 +8,7 @@ import typer
 
 from crossdock import _sending
 from crossdock._api import Record, default_api, new_id
-from crossdock._cli import following, journey, output, run, task_output
+from crossdock._cli import checkpoints, following, journey, output, run, task_output
 from crossdock._cli.output import JsonFlag
 from crossdock._cli.setup import describe_resources
 from crossdock._cli.task_output import TaskId
@@ -213,12 +213,12 @@ def reset(task: TaskId, as_json: JsonFlag = False) -> None:
 
 @app.command()
 def delete(task: TaskId) -> None:
-    """Delete a draft or an ended task, with its console and scalars. Its models stay."""
+    """Delete a draft or an ended task, with its console, scalars and checkpoints. Its models stay."""
     default_api().delete("/tasks/{task_id}", task_id=task)
     output.note("Deleted.")
 
 
-for _command in (following.logs, task_output.metrics, journey.journey):
+for _command in (following.logs, task_output.metrics, journey.journey, checkpoints.checkpoints):
     app.command()(_command)
 
 

@@ -33,9 +33,9 @@ _IN_USE_WITHOUT_LOCKS = 30 * 86400
 _held: dict[Path, int] = {}
 
 
-def local_copy(key: str, size: int, fill: Fill, recheck: bool = False) -> Path:
+def local_copy(key: str, size: int, fill: Fill, recheck: bool = False, root: Path | None = None) -> Path:
     """The folder for `key`, which is not removed while this process, or a program that it becomes, lives."""
-    root = _credentials.cache_dir().absolute() / "models" / "v1"
+    root = (root or _credentials.cache_dir() / "models" / "v1").absolute()
     folder = root / key
     try:
         root.mkdir(parents=True, exist_ok=True)

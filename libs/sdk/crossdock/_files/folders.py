@@ -6,12 +6,22 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from crossdock._api import Api, Record
 from crossdock._files.transfer import download_files
 from crossdock.errors import Invalid
 
 _UNSAFE = re.compile(r"^[A-Za-z]:|[\\\x00-\x1f\x7f\ud800-\udfff]")
+
+
+class Stamp(NamedTuple):
+    size: int
+    written: int
+    inode: int
+
+
+Stamps = dict[str, Stamp]
 
 
 def checked(path: str) -> str:
@@ -36,6 +46,20 @@ def files_in(folder: Path, most: int) -> dict[str, Path]:
     except OSError as error:
         raise Invalid(f"{error.filename} cannot be read: {error.strerror}") from None
     return dict(sorted(found.items()))
+
+
+def files_at(path: Path, most: int) -> dict[str, Path]:
+    """A folder's files, or the one file."""
+    return {checked(path.name): path} if path.is_file() else files_in(path, most)
+
+
+def stamps_at(path: Path, most: int) -> Stamps:
+    """Enough to tell later which files have changed. Empty if there is nothing at the path."""
+    try:
+        stats = {name: file.stat() for name, file in files_at(path, most).items()} if path.exists() else {}
+    except OSError as error:
+        raise Invalid(f"{error.filename} cannot be read: {error.strerror}") from None
+    return {name: Stamp(stat.st_size, stat.st_mtime_ns, stat.st_ino) for name, stat in stats.items()}
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:

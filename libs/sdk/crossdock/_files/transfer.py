@@ -32,6 +32,10 @@ _LOOKUP_BATCH = 1000
 _SETBACKS = 4
 
 
+class Damaged(CrossdockError):
+    """What came back is not what was stored."""
+
+
 def check_output_uri(api: Api, output_uri: str | None) -> None:
     """Raises, with the cause and the remedy, unless the registry can write there."""
     api.post("/stores/checks", query={"output_uri": output_uri})
@@ -41,21 +45,24 @@ def upload_file(api: Api, path: Path, output_uri: str | None = None) -> Record:
     return upload_files(api, [path], output_uri)[0]
 
 
-def upload_files(api: Api, paths: Sequence[Path], output_uri: str | None = None) -> list[Record]:
+def upload_files(
+    api: Api, paths: Sequence[Path], output_uri: str | None = None, for_checkpoint: bool = False
+) -> list[Record]:
     """Sends only what the store lacks. The records are in the order of `paths`."""
+    target: Record = {"output_uri": output_uri, **({"for_checkpoint": True} if for_checkpoint else {})}
     files = list(in_order(describe, paths, _SMALL_AT_ONCE))
     by_digest = {file["digest"]: (file, path) for file, path in zip(files, paths)}
     missing: dict[str, None] = {}
     for start in range(0, len(files), _LOOKUP_BATCH):
-        lookup = {"files": files[start : start + _LOOKUP_BATCH], "output_uri": output_uri}
+        lookup = {"files": files[start : start + _LOOKUP_BATCH], **target}
         missing.update(dict.fromkeys(api.post("/files/lookups", lookup)["digests"]))
     shortcut = wire.Shortcut(api)
 
     def send(file: Record, path: Path) -> None:
         if file["size"] > PIECE:
-            _send_in_parts(api, shortcut, file, path, output_uri)
+            _send_in_parts(api, shortcut, file, path, target)
         else:
-            wire.put_whole(api, file["digest"], _read(path, 0, file["size"]), output_uri)
+            wire.put_whole(api, file["digest"], _read(path, 0, file["size"]), target)
 
     _move(send, [by_digest[digest] for digest in missing])
     return files
@@ -77,7 +84,7 @@ def download_files(api: Api, wanted: Sequence[tuple[Record, Path]]) -> None:
             if _write_verified(_pieces(api, shortcut, file), file, destination):
                 return
             if last_try or not _intact_in_store(api, file):
-                raise CrossdockError(
+                raise Damaged(
                     f"{destination.name} came back damaged: its bytes do not have the digest {file['digest']}",
                     "Check any proxy on the way."
                     if last_try
@@ -106,13 +113,11 @@ def _move(work: Callable[[Record, Path], None], pairs: Sequence[tuple[Record, Pa
         )
 
 
-def _send_in_parts(
-    api: Api, shortcut: wire.Shortcut, file: Record, path: Path, output_uri: str | None
-) -> None:
+def _send_in_parts(api: Api, shortcut: wire.Shortcut, file: Record, path: Path, target: Record) -> None:
     setbacks: list[CrossdockError] = []
     sent: tuple[str, int] | None = None
     while len(setbacks) < _SETBACKS:
-        upload = api.post("/files/uploads", {**file, "output_uri": output_uri})
+        upload = api.post("/files/uploads", {**file, **target})
         if upload["stored"]:
             return
         try:

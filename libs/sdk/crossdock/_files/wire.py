@@ -53,8 +53,8 @@ class Shortcut:
         self._usable_from[urlsplit(url).netloc] = time.monotonic() + _SHUN_SECONDS
 
 
-def put_whole(api: Api, digest: str, content: bytes, output_uri: str | None) -> None:
-    query = {"output_uri": output_uri}
+def put_whole(api: Api, digest: str, content: bytes, target: Record) -> None:
+    query = {"output_uri": target["output_uri"], "for_checkpoint": target.get("for_checkpoint")}
     api.request("PUT", "/files/{digest}", digest=digest, query=query, data=content, headers=_BYTES)
 
 

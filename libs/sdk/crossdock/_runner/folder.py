@@ -8,6 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from crossdock._checkpoints.handoff import Handoff
+from crossdock._checkpoints.warning import Notice
+
 Record = dict[str, Any]
 
 
@@ -16,6 +19,9 @@ class AttemptFolder:
         self.path = Path(path)
         self.code = self.path / "code"
         self.spool = self.path / "spool"
+        self.checkpoints = Handoff(self.path / "checkpoints")
+        self.restored = self.path / "restored"
+        self.notice = Notice(self.path / "notice")
         self._task = self.path / "task.json"
         self._parameters = self.path / "parameters"
 
@@ -27,7 +33,7 @@ class AttemptFolder:
         return None
 
     def create(self, task: Record) -> None:
-        for folder in (self.spool, self._parameters):
+        for folder in (self.spool, self._parameters, self.notice.folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(os.open(self._task, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             json.dump(task, file)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import queue
 import signal
@@ -9,36 +10,24 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Union
 
 from crossdock import errors
 from crossdock._api import Api, Record, new_id
+from crossdock._checkpoints.saver import Saver
 from crossdock._credentials import Credentials
-from crossdock._runner import process_tree
+from crossdock._runner import endings, process_tree
+from crossdock._runner.endings import Ending, Warned, failure
 from crossdock._runner.folder import AttemptFolder
-from crossdock._runner.preparing import NotPrepared, Prepared, prepare
-from crossdock._runner.reporter import Reporter, failure
+from crossdock._runner.preparing import NotPrepared, Prepared, prepare, restore
+from crossdock._runner.reporter import Reporter
+from crossdock._runner.supervising import Event, Supervisor, next_event
 
 NO_ROUTE = 83
 """The bootstrap's exit status for the same fault."""
 
-_OWN_GRACE = 10
-_INTERRUPTED_GRACE = 3
-"""The cluster's SIGKILL follows its SIGTERM within seconds, and the last lines should get out first."""
-_LEFTOVER_GRACE = 2
-_SIGNAL_SKEW = 1
-
-
-class Ending(NamedTuple):
-    outcome: str
-    failed: Record | None = None
-    grace: float = _LEFTOVER_GRACE
-    interrupted: bool = False
-
-
-Event = Union[Ending, Prepared, int]
-"""An end that is imposed, the preparation's result, or the command's exit status."""
+_NEVER = 1e12
 
 
 class Attempt:
@@ -50,91 +39,107 @@ class Attempt:
         self._folder.create(claimed["task"])
         # A SimpleQueue, since a signal handler may put to it.
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-        self._reporter = Reporter(api, attempt_id, self._folder, self._abort)
-        self._deadline = claimed["time_limit"] and time.monotonic() + claimed["time_limit"]
+        self._reporter = Reporter(api, attempt_id, self._folder, self._abort, self._yield)
+        self._say = self._reporter.console.say
+        self._saver = Saver(api, claimed["task"], self._folder.checkpoints, self._say, self._reporter.saved)
+        self._limit_at = time.monotonic() + (claimed["time_limit"] or _NEVER)
+        self._start_by = time.monotonic() + claimed["start_deadline"]
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._interrupt)
         self._reporter.start()
         if preamble := os.environ.pop("CROSSDOCK_PREAMBLE", ""):
-            self._reporter.console.say(preamble)
-        threading.Thread(target=self._prepare, daemon=True).start()
-        event = self._next_event()
+            self._say(preamble)
+        self._in_background(self._prepare)
+        event = self._await_preparation()
         if isinstance(event, Prepared):
             ending = self._run_command(event)
         else:
-            assert isinstance(event, Ending), "there is no command yet to exit"
             ending = event
             process_tree.end_descendants(0)
-        if ending.failed and not ending.interrupted:
-            self._reporter.console.say(f"Failed: {ending.failed['message']}")
-        self._reporter.end(ending.outcome, ending.failed, ending.interrupted)
+        failed = ending.failed and endings.diagnosed(ending.failed, self._reporter.console.recent_lines())
+        if failed and not ending.interrupted:
+            word = "Stopped" if failed["cause"] in ("preempted", "time_limit") else "Failed"
+            self._say(f"{word}: {failed['message']}")
+        self._reporter.end(ending.outcome, failed, ending.interrupted)
 
-    def _prepare(self) -> None:
-        try:
-            self._events.put(prepare(self._api, self._id, self._claimed, self._folder, self._reporter))
-        except NotPrepared as error:
-            self._events.put(Ending("failed", error.failed))
-        except Exception as error:
-            self._reporter.console.feed("stderr", traceback.format_exc().encode(errors="replace"))
-            self._events.put(Ending("failed", failure("runner", f"the runner itself failed: {error!r}")))
+    def _in_background(self, work: Callable[[], Event]) -> None:
+        """So that an abort is heard meanwhile."""
+
+        def report() -> None:
+            try:
+                self._events.put(work())
+            except NotPrepared as error:
+                self._events.put(Ending("failed", error.failed))
+            except Exception as error:
+                self._reporter.console.feed("stderr", traceback.format_exc().encode(errors="replace"))
+                self._events.put(Ending("failed", failure("runner", f"the runner itself failed: {error!r}")))
+
+        threading.Thread(target=report, daemon=True).start()
+
+    def _prepare(self) -> Prepared:
+        prepared = prepare(self._api, self._id, self._claimed, self._folder, self._reporter)
+        self._start_by = math.inf
+        return restore(self._api, self._claimed["task"], prepared, self._folder, self._say)
+
+    def _await_preparation(self) -> Prepared | Ending:
+        while (event := next_event(self._events, min(self._start_by, self._limit_at))) is None:
+            if time.monotonic() >= self._limit_at:
+                return Ending("failed", endings.out_of_time(self._claimed["time_limit"]))
+            if time.monotonic() >= self._start_by:
+                return Ending("failed", endings.too_slow_to_start(self._reporter.stage or "code"))
+        assert not isinstance(event, int), "there is no command yet to exit"
+        return event.ending() if isinstance(event, Warned) else event
 
     def _run_command(self, prepared: Prepared) -> Ending:
-        words = self._claimed["task"]["command"]
+        words, watcher = self._claimed["task"]["command"], prepared.watcher
         self._reporter.enter("run")
         try:
-            command = process_tree.Command(words, *prepared, self._reporter.console.feed, self._events.put)
+            command = process_tree.Command(
+                words, prepared.cwd, prepared.env, self._reporter.console.feed, self._events.put
+            )
         except (OSError, ValueError) as error:
             message = f'cannot run "{words[0][:200]}": {getattr(error, "strerror", error)}'
             remedy = "The command runs with no shell, from the task's working directory and with its PATH."
             return Ending("failed", failure("exit_code", message, remedy, 127))
-        event = self._next_event()
-        if isinstance(event, int):
-            event = self._after_exit(event)
-        assert isinstance(event, Ending), "the preparation is over"
-        command.end(event.grace)
+        self._saver.start()
+        if watcher:
+            watcher.start()
+        supervisor = Supervisor(
+            command, self._events, self._claimed, self._limit_at, self._folder, watcher, self._say
+        )
+        ending = supervisor.wait()
+        if ending.outcome == "aborted" or not (watcher or prepared.output or self._folder.checkpoints.used()):
+            return ending
+        self._reporter.enter("finish")
+        self._in_background(lambda: self._store_results(prepared, ending, supervisor.exited_well()))
+        # Past the grace too: only the cluster's kill or an abort is worth the last checkpoint.
+        while not isinstance(event := self._events.get(), Ending):
+            pass
         return event
 
-    def _after_exit(self, status: int) -> Event:
-        # Slurm signals the command and the runner together, so ours may be a moment behind.
-        patience = _SIGNAL_SKEW if status in (-signal.SIGTERM, 128 + signal.SIGTERM) else 0
+    def _store_results(self, prepared: Prepared, ending: Ending, exited_well: bool) -> Ending:
+        if prepared.watcher:
+            prepared.watcher.finish(exited_well)
+        self._saver.finish()
         try:
-            return self._events.get(timeout=patience)
-        except queue.Empty:
-            return Ending("failed", _exit_failure(status)) if status else Ending("completed")
-
-    def _next_event(self) -> Event:
-        try:
-            return self._events.get(
-                timeout=max(0, self._deadline - time.monotonic()) if self._deadline else None
-            )
-        except queue.Empty:
-            message = f"it reached its time limit of {self._claimed['time_limit']:g} s"
-            return Ending("failed", failure("time_limit", message, "Ask for more with --time."), _OWN_GRACE)
+            if prepared.output and ending.outcome == "completed":
+                prepared.output.register(self._api, self._say)
+        except errors.CrossdockError as error:
+            cause = "lost" if isinstance(error, errors.Unavailable) else "no_output"
+            return Ending("failed", failure(cause, error.message, error.remedy))
+        return ending
 
     def _abort(self, grace: float) -> None:
         self._events.put(Ending("aborted", grace=grace))
 
+    def _yield(self, grace: float, reason: str) -> None:
+        self._events.put(Warned(endings.preempted(reason or "it was preempted"), time.monotonic() + grace))
+
     def _interrupt(self, number: int, _frame: object) -> None:
-        message = f"the runner got {signal.Signals(number).name}"
-        self._events.put(Ending("failed", failure("lost", message), _INTERRUPTED_GRACE, interrupted=True))
-
-
-def _exit_failure(status: int) -> Record:
-    if status > 0:
-        return failure(
-            "exit_code", f"the command exited with status {status}", "Read its last lines.", status
-        )
-    killed = (
-        "It may have run out of memory: ask for more with --memory." if status == -signal.SIGKILL else None
-    )
-    return failure(
-        "exit_code",
-        f"the command was killed by signal {-status} ({signal.strsignal(-status)})",
-        killed,
-        128 - status,
-    )
+        failed = endings.preempted(f"its cluster sent {signal.Signals(number).name}")
+        self._events.put(Warned(failed, time.monotonic() + self._claimed["grace"], interrupted=True))
 
 
 def _execute() -> int:

@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import crossdock
 from crossdock._api import Api, Record
 from crossdock._credentials import cache_dir
 from crossdock._environment.build import prepare as prepare_environment
+from crossdock._runner.endings import failure
 from crossdock._runner.folder import AttemptFolder
-from crossdock._runner.reporter import Reporter, failure
-from crossdock.errors import CrossdockError, Invalid
+from crossdock._runner.reporter import Reporter
+from crossdock.errors import CrossdockError, Invalid, Unavailable
+
+if TYPE_CHECKING:
+    from crossdock._checkpoints.watching import Watcher
+    from crossdock._runner.output_model import OutputPath
 
 
 class Prepared(NamedTuple):
     cwd: Path
     env: dict[str, str]
+    watcher: Watcher | None = None
+    output: OutputPath | None = None
 
 
 class NotPrepared(Exception):
@@ -51,11 +58,35 @@ def prepare(
     return Prepared(cwd, env)
 
 
+def restore(
+    api: Api, task: Record, prepared: Prepared, folder: AttemptFolder, say: Callable[[str], None]
+) -> Prepared:
+    """Makes ready the task's `output_model`, `checkpoint_volume` and `checkpoint_dir`, if it has any."""
+    if task["output_model"]:
+        from crossdock._runner.output_model import OutputPath
+
+        with _failing_as("no_output"):
+            prepared = prepared._replace(output=OutputPath(task, prepared.cwd))
+    with _failing_as("checkpoint", outage="lost"):
+        if task["checkpoint_volume"]:
+            from crossdock._checkpoints.volume import Volume
+
+            Volume(task).require()
+        if task["checkpoint_dir"]:
+            from crossdock._checkpoints.watching import Watcher
+
+            watcher = Watcher(task, prepared.cwd, folder, say)
+            watcher.restore(api)
+            prepared = prepared._replace(watcher=watcher)
+    return prepared
+
+
 @contextmanager
-def _failing_as(cause: str) -> Iterator[None]:
+def _failing_as(cause: str, outage: str | None = None) -> Iterator[None]:
     try:
         yield
     except CrossdockError as error:
+        cause = outage if outage and isinstance(error, Unavailable) else cause
         raise NotPrepared(failure(cause, error.message, error.remedy)) from error
     except OSError as error:
         raise NotPrepared(failure(cause, str(error), "Check the node's scratch space.")) from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import stat
 import subprocess
 import sys
 import threading
@@ -30,6 +31,8 @@ class Command:
     ) -> None:
         """`on_exit` gets the exit status, or minus the number of the signal that killed it."""
         _adopt_orphans()
+        self.orphans_statuses: list[int] = []
+        """Of the processes that outlived it."""
         self._process = subprocess.Popen(
             words,
             cwd=cwd,
@@ -40,17 +43,29 @@ class Command:
             start_new_session=True,
         )
         pipes = (("stdout", self._process.stdout), ("stderr", self._process.stderr))
-        self._readers = [
+        self._threads = [
             threading.Thread(target=_pump, args=(*pipe, on_output), daemon=True) for pipe in pipes
         ]
-        for thread in (*self._readers, threading.Thread(target=self._reap, args=[on_exit], daemon=True)):
+        self._threads.append(threading.Thread(target=self._reap, args=[on_exit], daemon=True))
+        for thread in self._threads:
             thread.start()
+
+    def living(self) -> set[int]:
+        return _descendants(self._process.pid)
+
+    def tops(self) -> set[int]:
+        """The command itself or, once it is gone, those of its processes that have no parent among them."""
+        living = self.living()
+        if self._process.pid in living:
+            return {self._process.pid}
+        return {pid for pid, parent, _ in _living() if pid in living and parent not in living}
 
     def end(self, grace: float) -> None:
         """End whatever is left of it, and read its output to the last byte."""
         end_descendants(grace, self._process.pid)
-        for reader in self._readers:
-            reader.join(_DRAIN_TIME)
+        deadline = time.monotonic() + _DRAIN_TIME
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
 
     def _reap(self, on_exit: Callable[[int], None]) -> None:
         """Adopted orphans too, or they would stay as zombies."""
@@ -60,6 +75,30 @@ class Command:
                 if pid == self._process.pid:
                     self._process.returncode = os.waitstatus_to_exitcode(status)
                     on_exit(self._process.returncode)
+                elif self._process.returncode is not None:
+                    self.orphans_statuses.append(os.waitstatus_to_exitcode(status))
+
+
+def send(pid: int, number: int) -> bool:
+    """False if the process is known not to notice: it is gone, or ignores the signal."""
+    ignored = 0
+    with suppress(OSError, IndexError, ValueError), open(f"/proc/{pid}/status", "rb") as status:
+        ignored = int(status.read().partition(b"\nSigIgn:")[2].split()[0], 16)
+    try:
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return not ignored >> (number - 1) & 1
+
+
+def files_open_for_writing() -> Iterator[str]:
+    """By this process's descendants. Only Linux tells."""
+    for pid in _descendants(None):
+        with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as links:
+            for link in links:
+                with suppress(OSError):
+                    if link.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+                        yield os.readlink(link.path)
 
 
 def end_descendants(grace: float, group: int | None = None) -> None:
@@ -99,8 +138,8 @@ def _living() -> Iterator[tuple[int, int, int]]:
 
 def _from_proc() -> Iterator[tuple[int, int, int]]:
     for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
-            state, parent, group = stat.read().rpartition(b")")[2].split()[:3]
+        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as file:
+            state, parent, group = file.read().rpartition(b")")[2].split()[:3]
             if state != b"Z":
                 yield int(name), int(parent), int(group)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from crossdock import errors
 from crossdock._api import Api, Record
+from crossdock._runner.endings import failure
 from crossdock._runner.folder import AttemptFolder
 from crossdock._tracking.console import Console
 from crossdock._tracking.shipper import Shipper
@@ -21,17 +22,22 @@ _GATHER_TIME = 0.2
 _RETRY_PERIOD = 1
 
 
-def failure(cause: str, message: str, remedy: str | None = None, exit_code: int | None = None) -> Record:
-    return {"cause": cause, "message": message, "remedy": remedy, "exit_code": exit_code}
-
-
 class Reporter:
     """Used by the runner on a node, and by `Task.init` on the user's own machine."""
 
     def __init__(
-        self, api: Api, attempt_id: str, folder: AttemptFolder, on_stop: Callable[[float], None]
+        self,
+        api: Api,
+        attempt_id: str,
+        folder: AttemptFolder,
+        on_stop: Callable[[float], None],
+        on_yield: Callable[[float, str], None] | None = None,
     ) -> None:
-        """If Crossdock wants the attempt to stop, another thread calls `on_stop` with the seconds of grace."""
+        """If Crossdock wants the attempt to stop, another thread calls `on_stop` with the seconds of grace.
+
+        If it is preempted, `on_yield` is called once, with those and the reason.
+        """
+        self.stage: str | None = None
         self.spool = Spool(folder.spool)
         self.console = Console(self.spool, [api.credentials.token])
         self.shipped = False
@@ -40,6 +46,8 @@ class Reporter:
         self._attempt_id = attempt_id
         self._folder = folder
         self._on_stop = on_stop
+        self._on_yield = on_yield
+        self._checkpoint: tuple[int, float] | None = None
         self._shipper = Shipper(api, attempt_id, folder.spool)
         self._stages: dict[str, float] = {}
         self._findings: Record = {}
@@ -52,7 +60,13 @@ class Reporter:
             threading.Thread(target=work, name="crossdock-reporter", daemon=True).start()
 
     def enter(self, stage: str) -> None:
-        self._stages = {**self._stages, stage: time.monotonic()}
+        if stage != self.stage:
+            self.stage, self._stages = stage, {**self._stages, stage: time.monotonic()}
+            self._news.set()
+
+    def saved(self, step: int, age: float) -> None:
+        """A checkpoint is whole, `age` seconds after it was handed over."""
+        self._checkpoint = (step, time.monotonic() - age)
         self._news.set()
 
     def found(self, **findings: Any) -> None:
@@ -90,8 +104,9 @@ class Reporter:
             time.sleep(_RETRY_PERIOD)
 
     def _send(self, what: str, extra: Record) -> None:
-        now = time.monotonic()
+        checkpoint, now = self._checkpoint, time.monotonic()
         body = {
+            "checkpoint": checkpoint and {"step": checkpoint[0], "age": now - checkpoint[1]},
             "stages": [{"stage": stage, "age": now - began} for stage, began in self._stages.items()],
             **extra,
         }
@@ -147,4 +162,9 @@ class Reporter:
                 continue
             if wanted["state"] == "stop" and not self._over:
                 return self._on_stop(wanted["grace"])
+            if wanted["state"] == "yield":
+                if on_yield := self._on_yield:
+                    self._on_yield = None
+                    on_yield(wanted["grace"], wanted["reason"])
+                time.sleep(_RETRY_PERIOD)  # The poll may now answer at once, and an abort can still follow.
         return None

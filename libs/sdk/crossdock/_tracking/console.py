@@ -19,6 +19,7 @@ __all__ = ["Console", "capture_output"]
 
 LAST_LINES = 40
 LAST_LINE_LENGTH = 2000
+_RECENT_LINES = 200
 _PARTIAL_DELAY = 1.0
 _RECORD_CHARACTERS = MAX_PAYLOAD // 4 - 16
 
@@ -35,7 +36,7 @@ class Console:
         self._spool = spool
         self._secrets = Secrets()
         self._secrets.add(secrets)
-        self._last: deque[str] = deque(maxlen=LAST_LINES)
+        self._last: deque[str] = deque(maxlen=_RECENT_LINES)
         self.after_fork()
         spool.console = self
 
@@ -67,9 +68,13 @@ class Console:
 
     def last_lines(self) -> list[str]:
         """The command's last lines, with any that are unfinished, as evidence of why it failed."""
+        return self.recent_lines()[-LAST_LINES:]
+
+    def recent_lines(self) -> list[str]:
+        """More of them: a launcher such as torchrun writes a long report after its worker's error."""
         with self._lock:
             unfinished = [state.head for state in self._streams.values() if state.head]
-            return [*self._last, *unfinished][-LAST_LINES:]
+            return [*self._last, *unfinished]
 
     def close(self) -> None:
         """End the lines that are under way."""

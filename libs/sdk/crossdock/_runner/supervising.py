@@ -1,0 +1,162 @@
+"""Sees a command to its end: warns it, stops it, and judges whether its work is done."""
+
+from __future__ import annotations
+
+import math
+import os
+import queue
+import signal
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Union
+
+from crossdock._api import Record
+from crossdock._runner import endings, process_tree
+from crossdock._runner.endings import Ending, Warned
+from crossdock._runner.folder import AttemptFolder
+from crossdock._runner.preparing import Prepared
+
+if TYPE_CHECKING:
+    from crossdock._checkpoints.watching import Watcher
+
+Event = Union[Ending, Warned, Prepared, int]
+"""An end that is imposed, a warning, the preparation's result, or the command's exit status."""
+
+_TICK = 0.1
+_UNWARNED_GRACE = 10
+_WARNED_GRACE = 3
+_SIGNAL_SKEW = 1
+_SLURM_HEAD_START = 5
+"""Slurm signals every process of a job itself, and a second signal could break into the handler of the first."""
+
+
+def next_event(events: queue.SimpleQueue[Event], until: float) -> Event | None:
+    try:
+        return events.get(timeout=min(max(0, until - time.monotonic()), 3600))
+    except queue.Empty:
+        return None
+
+
+class Supervisor:
+    def __init__(
+        self,
+        command: process_tree.Command,
+        events: queue.SimpleQueue[Event],
+        claimed: Record,
+        limit_at: float,
+        folder: AttemptFolder,
+        watcher: Watcher | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self._command = command
+        self._events = events
+        self._claimed = claimed
+        self._task: Record = claimed["task"]
+        self._limit_at = limit_at
+        self._folder = folder
+        self._watcher = watcher
+        self._say = say
+        self._signal = signal.Signals[self._task["stop_signal"] or "SIGTERM"]
+        # At least half of a short attempt is left for work.
+        self._warn_at = limit_at - min(claimed["grace"], (limit_at - time.monotonic()) / 2)
+        self._warning: Warned | None = None
+        self._warned_at = 0.0
+        self._wants_signal = self._told = False
+        self._signalled: set[int] = set()
+        self._status: int | None = None
+        self._wrapper_died = False
+
+    def wait(self) -> Ending:
+        """Returns once no process of the command is left."""
+        ending = None
+        while ending is None:
+            until = time.monotonic() + _TICK if self._warning else self._warn_at
+            ending = self._take(next_event(self._events, until)) or self._act()
+        self._folder.notice.enforced.set()
+        self._command.end(ending.grace)
+        return ending
+
+    def exited_well(self) -> bool:
+        """With 0 and by itself. Where the signal killed a wrapper script, what that had started counts."""
+        if self._wrapper_died:
+            return set(self._command.orphans_statuses) == {0}
+        return self._status == 0
+
+    def _take(self, event: Event | None) -> Ending | None:
+        if isinstance(event, Warned):
+            self._warn(event)
+        elif isinstance(event, int):
+            self._status = event
+            self._wrapper_died = event in (-self._signal, -signal.SIGTERM)
+            # Slurm signals the command and the runner together, so ours may be a moment behind.
+            skew = (
+                _SIGNAL_SKEW
+                if event in (-signal.SIGTERM, 128 + signal.SIGTERM)
+                else _TICK * self._resumable()
+            )
+            return self._take(next_event(self._events, time.monotonic() + skew))
+        return event if isinstance(event, Ending) else None
+
+    def _act(self) -> Ending | None:
+        now = time.monotonic()
+        if self._status is not None and not (self._warning and self._wrapper_died and self._command.living()):
+            return self._judge(self._status)
+        if self._warning is None:
+            if now >= self._warn_at:
+                self._warn(Warned(endings.out_of_time(self._claimed["time_limit"]), self._limit_at))
+        elif now >= self._warning.by:
+            return self._warning.ending(_WARNED_GRACE if self._signalled else _UNWARNED_GRACE)
+        elif self._wants_signal and not self._holds_signal(now - self._warned_at, self._warning):
+            self._send_signal()
+        return None
+
+    def _warn(self, warning: Warned) -> None:
+        """A time limit gives way to another reason, which is requeued with or without a checkpoint."""
+        before, timed = self._warning, warning.failed["cause"] == "time_limit"
+        self._told |= warning.interrupted  # It may have reached the command too.
+        if before and before.failed["cause"] != "time_limit":
+            return
+        self._warning = warning._replace(by=min(warning.by, self._limit_at))
+        self._warned_at = time.monotonic()
+        self._folder.notice.given.set()
+        listening = bool(self._folder.notice.listeners() & self._command.living())
+        # A command that cannot resume is better off with all of its time.
+        self._wants_signal = bool(self._task["stop_signal"]) or (
+            not listening and (not timed or self._resumable())
+        )
+        if self._status is None and (listening or self._wants_signal):
+            why = "its time limit is near" if timed else warning.failed["message"]
+            self._say(
+                f"The task has {math.ceil(self._warning.by - self._warned_at)} s to save and exit: {why}"
+            )
+
+    def _resumable(self) -> bool:
+        return bool(self._task["checkpoint_dir"]) or self._folder.checkpoints.used()
+
+    def _holds_signal(self, waited: float, warning: Warned) -> bool:
+        """A checkpoint that is being written may first be finished and copied, within half of the grace."""
+        if self._signalled or waited > (warning.by - self._warned_at) / 2:
+            return False
+        by_slurm = warning.interrupted and self._signal == signal.SIGTERM and "SLURM_JOB_ID" in os.environ
+        if by_slurm and waited < _SLURM_HEAD_START:
+            return True
+        if self._watcher is None or not self._watcher.unsaved():
+            return False
+        return waited < 2 * self._task["checkpoint_quiet"] + 1 or bool(self._watcher.open_file())
+
+    def _send_signal(self) -> None:
+        """Not to workers, which their parent may need for its save; but to each process that loses its parent."""
+        for pid in self._command.tops() - self._signalled:
+            self._signalled.add(pid)
+            self._told |= process_tree.send(pid, self._signal)
+
+    def _judge(self, status: int) -> Ending:
+        """When in doubt it runs again: a task that resumes at its last step costs little, and half a model a lot."""
+        notice = self._folder.notice
+        if (
+            self._warning
+            and (self._told or notice.heard.is_set())
+            and (status or not notice.finished.is_set())
+        ):
+            return self._warning.ending()
+        return Ending("failed", endings.exit_failure(status)) if status else Ending("completed")
