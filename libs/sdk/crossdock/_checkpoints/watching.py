@@ -92,7 +92,7 @@ class Watcher:
         self._closed.set()
         with self._looking:
             if exited_well or self._task["checkpoint_marker"]:
-                self._look(final=True)
+                self.look(final=True)
             else:
                 self._obstacle = "the command did not exit with 0, so they may be half-written"
             if self.unsaved():
@@ -108,9 +108,9 @@ class Watcher:
         while not self._closed.wait(_POLL_PERIOD + len(self._seen) / 2000):
             with self._looking:
                 if not self._closed.is_set():
-                    self._look(final=False)
+                    self.look()
 
-    def _look(self, final: bool) -> None:
+    def look(self, final: bool = False) -> None:
         try:
             self._obstacle = self._save_if_whole(final)
         except CrossdockError as error:  # Most often a file that was renamed under our hands.

@@ -10,6 +10,7 @@ from crossdock._checkpoints import fetching
 from crossdock._cli import output
 from crossdock._cli.output import JsonFlag
 from crossdock._cli.task_output import TaskId
+from crossdock._limits import in_units
 from crossdock.errors import Invalid, NotFound
 
 
@@ -61,7 +62,7 @@ def _row(checkpoint: Record) -> tuple[object, ...]:
     return (
         checkpoint["step"],
         checkpoint["attempt"],
-        output.size(checkpoint["size"]),
+        in_units(checkpoint["size"]),
         checkpoint["file_count"],
         output.duration(checkpoint["seconds"]),
         output.ago(checkpoint["created_at"]),
