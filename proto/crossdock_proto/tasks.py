@@ -240,14 +240,17 @@ class NewProject(Contract):
     output_uri: Line | None = None
 
 
+Obstacle = Literal["capacity", "limit", "user_limit", "guarantee", "budget", "cluster", "setup"]
+
+
 class Why(Contract):
     """What a task waits for."""
 
     task_id: Id
     status: TaskStatus
     reason: str | None
-    limit: Literal["capacity", "limit", "user_limit", "guarantee", "budget", "cluster", "setup"] | None = None
-    """Which kind of bound holds back a queued task."""
+    obstacles: list[Obstacle] = Field(default_factory=list)
+    """What holds back a queued task, over all its targets."""
     place: int | None = None
     """Among its team's tasks in its queue, from 1."""
     queued: int | None = None

@@ -66,7 +66,7 @@ def test_a_job_sees_none_of_its_launchers_settings(split):
 
 def test_an_external_cluster_is_served_only_by_its_own_launcher_which_stops_gracefully(split, tmp_path):
     task_id = split.submit("print('far away')", "far")
-    assert split.wait(task_id, "pending")["reason"] == 'waiting for the launcher of cluster "far"'
+    wait_until(lambda: split.task(task_id)["reason"] == 'cluster "far" has no launcher that has reported yet')
     silent = split.cli("doctor", "--cluster", "far", "--timeout", "1", check=False)
     assert "crossdock service host-launcher" in silent.stdout
 

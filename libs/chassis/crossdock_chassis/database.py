@@ -37,6 +37,14 @@ OUTBOX_KEY = "outbox"
 MAX_MESSAGE_BYTES = 900 * 1024
 """Below the megabyte that NATS takes by default."""
 
+_FLUSH = """
+WITH stored AS (
+    INSERT INTO outbox (subject, message)
+    SELECT subject, message::jsonb FROM unnest($1::text[], $2::text[]) AS emitted (subject, message)
+)
+SELECT pg_notify($3, key) FROM unnest($4::text[]) AS key
+"""
+
 
 class Queries:
     """Plain SQL. A `jsonb` parameter takes plain data or a pydantic model; one read back is plain data."""
@@ -64,7 +72,7 @@ class Transaction(Queries):
     def __init__(self, connection: "asyncpg.pool.PoolConnectionProxy", database: "Database") -> None:
         super().__init__(connection)
         self._database = database
-        self._messages: list[tuple[str, Message]] = []
+        self._messages: list[tuple[str, str]] = []
         self._keys: set[str] = set()
         self._after: list[Callable[[], None]] = []
 
@@ -88,11 +96,12 @@ class Transaction(Queries):
             time=now(),
             team=team,
             traceparent=traceparent,
-            data=data.model_dump(mode="json"),
+            data=kind.data.__pydantic_serializer__.to_python(data, mode="json"),
         )
-        if len(to_json(message)) > MAX_MESSAGE_BYTES:
+        written = message.model_dump_json()
+        if len(written.encode()) > MAX_MESSAGE_BYTES:
             raise TooLarge(f"the {kind.name} {kind.kind} would be over {MAX_MESSAGE_BYTES // 1024} KiB")
-        self._messages.append((kind.subject(source, scope or team or "all"), message))
+        self._messages.append((kind.subject(source, scope or team or "all"), written))
         self.notify(OUTBOX_KEY)
 
     def trace(self, span: Span) -> None:
@@ -111,11 +120,9 @@ class Transaction(Queries):
         self._after.append(action)
 
     async def _flush(self) -> None:
-        if self._messages:
-            await self.executemany("INSERT INTO outbox (subject, message) VALUES ($1, $2)", self._messages)
         if self._keys:
-            notify = "SELECT pg_notify($1, key) FROM unnest($2::text[]) AS key"
-            await self.execute(notify, self._database.schema, list(self._keys))
+            subjects, messages = [each for each, _ in self._messages], [each for _, each in self._messages]
+            await self.execute(_FLUSH, subjects, messages, self._database.schema, list(self._keys))
 
 
 class Database(Queries):

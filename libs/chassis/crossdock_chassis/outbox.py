@@ -12,6 +12,11 @@ from crossdock_proto.messages import Backlog, Message
 
 _BATCH = 500
 
+# A relay that freezes while it holds the lock must not keep the next one waiting.
+_LOCK = """
+SELECT numbered, published, set_config('idle_in_transaction_session_timeout', '6s', true)
+FROM outbox_state FOR UPDATE
+"""
 _NUMBER = """
 WITH fresh AS (
     SELECT id, row_number() OVER (ORDER BY id) AS place FROM outbox
@@ -63,7 +68,7 @@ class Relay:
 
     async def _publish_some(self) -> int:
         async with self._database.transaction() as tx:
-            [state] = await tx.fetch("SELECT numbered, published FROM outbox_state FOR UPDATE")
+            [state] = await tx.fetch(_LOCK)
             await tx.execute(_NUMBER, state["numbered"], self._delay, _BATCH)
             rows = await tx.fetch(_AFTER, state["published"], _BATCH)
         if rows:

@@ -10,6 +10,8 @@ import asyncpg
 from crossdock_chassis.loops import Alarm, Loop, supervised
 
 _CHECK_PERIOD = 2
+_SESSION = {"idle_session_timeout": "6s"}
+"""Postgres ends the session of a leader that has frozen or been cut off, and another then takes the lead."""
 
 
 class Replicas:
@@ -41,7 +43,7 @@ class Replicas:
             self._wake(key)
 
     async def run(self) -> None:
-        connection = await asyncpg.connect(self._url, command_timeout=10)
+        connection = await asyncpg.connect(self._url, command_timeout=10, server_settings=_SESSION)
         try:
             await connection.add_listener(
                 self._schema, lambda _connection, _pid, _channel, key: self._wake(str(key))

@@ -9,11 +9,14 @@ from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
 from crossdock_proto.clusters import HostCluster
 from crossdock_proto.messages import report_subject
-from crossdock_scheduler import ending, handlers, placing
+from crossdock_scheduler import deadlines, handlers
+from crossdock_scheduler.explaining import Explainer
+from crossdock_scheduler.placing import Placer
 from crossdock_scheduler.reports import Reports
 from crossdock_scheduler.routes import attempts, launchers, setup, tasks, usage
 from crossdock_scheduler.store.attempts import standing
 from crossdock_scheduler.store.setups import Setups
+from crossdock_scheduler.store.snapshots import Snapshots
 from crossdock_scheduler.submitting import Vetting
 
 
@@ -24,8 +27,8 @@ class SchedulerSettings(Settings):
 
 async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     db, setups = chassis.database, Setups(settings.local_cluster)
-    vetting = Vetting(setups, chassis.peers)
-    chassis.provide(setups, vetting)
+    vetting, snapshots = Vetting(setups, chassis.peers), Snapshots()
+    chassis.provide(setups, vetting, Explainer(db, setups, snapshots))
     chassis.standings.answer_with(partial(standing, db))
     chassis.bus.listen(report_subject("*"), Reports(db, chassis.peers, chassis.keys).receive, shared=True)
     chassis.consume(
@@ -33,8 +36,8 @@ async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     )
     chassis.consume("model-registry", handlers.MODELS, handlers.SPANS)
     chassis.consume("metrics-ingest", handlers.METRICS)
-    chassis.lead(partial(placing.run, db, chassis.replicas, setups))
-    chassis.lead(partial(ending.keep_deadlines, db))
+    chassis.lead(lambda: Placer(db, setups, snapshots).run(chassis.replicas))
+    chassis.lead(partial(deadlines.keep, db))
 
 
 SERVICE = Service(

@@ -1,26 +1,24 @@
-"""How attempts and tasks stop: aborts, deadlines, ends, and the release of their room."""
+"""How attempts and tasks stop: aborts, preemptions, ends, and the release of their room."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from crossdock_chassis.database import Database, Transaction
+from crossdock_chassis.database import Transaction
 from crossdock_proto import events
 from crossdock_proto.attempts import Cause, Failure, Outcome
 from crossdock_proto.base import now
 from crossdock_proto.resources import describe_duration
 from crossdock_proto.tasks import TaskStatus
 from crossdock_scheduler import lifecycle
+from crossdock_scheduler.policy import retrying
 from crossdock_scheduler.store import attempts, journeys, tasks
 from crossdock_scheduler.store.attempts import StoredAttempt
 from crossdock_scheduler.store.setups import ADMISSION_KEY
 
 STOP_GRACE = timedelta(seconds=10)
-"""From SIGTERM to SIGKILL."""
-_STOP_DEADLINE = timedelta(seconds=30)
-"""From an abort to the launcher killing a job whose runner has not stopped."""
-_LOCAL_SILENCE = timedelta(minutes=15)
-_DEADLINE_PERIOD = 2
+"""From SIGTERM to SIGKILL, in an abort."""
+EXIT_TIME = timedelta(seconds=20)
+"""For a job to end by itself once its command should have. After that, its launcher kills it."""
 
 
 async def abort(tx: Transaction, task: tasks.Head, reason: str) -> None:
@@ -32,11 +30,38 @@ async def abort(tx: Transaction, task: tasks.Head, reason: str) -> None:
         await tasks.change(tx, task, status=TaskStatus.ABORTED, reason=reason, ended_at=at)
         tx.notify(ADMISSION_KEY)
     elif attempt.claimant is None:
-        attempt = await attempts.change(tx, attempt, abort_reason=reason, stop_by=at, overdue=True)
-        await finish(tx, task, attempt, Outcome.ABORTED, None, at)
+        await call_off(tx, task, await attempts.change(tx, attempt, abort_reason=reason), None)
     elif attempt.abort_reason is None:
-        await attempts.change(tx, attempt, abort_reason=reason, stop_by=at + _STOP_DEADLINE)
+        stop_by = min(filter(None, [attempt.stop_by, at + STOP_GRACE + EXIT_TIME]))
+        await attempts.change(tx, attempt, abort_reason=reason, stop_by=stop_by)
         await tasks.change(tx, task, reason=f"stopping: {reason}")
+
+
+async def preempt(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, reason: str) -> None:
+    if attempt.claimant is None:
+        await call_off(tx, task, await attempts.change(tx, attempt, move_reason=reason), None)
+    else:
+        stop_by = now() + timedelta(seconds=attempt.grace) + EXIT_TIME
+        await attempts.change(tx, attempt, move_reason=reason, stop_by=stop_by)
+        await tasks.change(tx, task, reason=f"being preempted: {reason}")
+
+
+async def withdraw(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, to_cluster: str) -> None:
+    waited = describe_duration(round((now() - attempt.created_at).total_seconds()))
+    because = f" ({attempt.job_reason[:1000]})" if attempt.job_reason else ""
+    message = (
+        f'cluster "{attempt.cluster}" left it pending for {waited}{because}, and "{to_cluster}" has room'
+    )
+    attempt = await attempts.change(tx, attempt, move_reason=message)
+    await call_off(tx, task, attempt, Failure(cause=Cause.WITHDRAWN, message=message))
+
+
+async def call_off(
+    tx: Transaction, task: tasks.Head, attempt: StoredAttempt, failure: Failure | None
+) -> None:
+    """End an attempt that no runner has claimed. Its launcher cancels the job at once."""
+    at = now()
+    await finish(tx, task, attempt, Outcome.FAILED, failure, at, stop_by=at, overdue=True)
 
 
 async def finish(
@@ -47,58 +72,59 @@ async def finish(
     failure: Failure | None,
     at: datetime,
     warnings: Sequence[str] = (),
+    **columns: object,
 ) -> tuple[tasks.Head, StoredAttempt]:
-    """End a live attempt and its task. After an abort, only work that was truly completed keeps its outcome."""
-    if attempt.abort_reason is not None and outcome != Outcome.COMPLETED:
-        outcome, failure = Outcome.ABORTED, None
+    """End a live attempt, and end or requeue its task. `columns` are the attempt's."""
+    outcome, failure = await _verdict(tx, attempt, outcome, failure)
     at = max(at, attempt.started_at or attempt.created_at)
-    released_at = at if attempt.cluster is None else None
-    attempt = await attempts.change(
-        tx, attempt, outcome=outcome, failure=failure, ended_at=at, released_at=released_at
-    )
-    aborted, status = outcome == Outcome.ABORTED, lifecycle.STATUS_AFTER[outcome]
-    await journeys.end(tx, task, at, failure.cause if failure else "aborted" if aborted else None)
-    task = await tasks.change(
-        tx,
-        task,
-        status=status,
-        reason=(attempt.abort_reason or "interrupted on its machine") if aborted else None,
-        stage=None,
-        failure=failure,
-        warnings=warnings,
-        started_at=attempt.started_at if status.ended else None,
-        ended_at=at if status.ended else None,
-    )
+    if attempt.cluster is None:
+        columns["released_at"] = at
+    attempt = await attempts.change(tx, attempt, outcome=outcome, failure=failure, ended_at=at, **columns)
+    if failure and outcome == Outcome.REQUEUED:
+        await journeys.enter(tx, task, "admission", at, error=failure.cause)
+        reason = f"requeued: {failure.message[:4000]}"
+        task = await tasks.change(tx, task, status=TaskStatus.QUEUED, reason=reason, stage=None)
+        tx.notify(ADMISSION_KEY)
+    else:
+        aborted, status = outcome == Outcome.ABORTED, lifecycle.STATUS_AFTER[outcome]
+        await journeys.end(tx, task, at, failure.cause if failure else "aborted" if aborted else None)
+        task = await tasks.change(
+            tx,
+            task,
+            status=status,
+            reason=(attempt.abort_reason or "interrupted on its machine") if aborted else None,
+            stage=None,
+            failure=failure,
+            warnings=warnings,
+            started_at=task.started_at if status.ended else None,
+            ended_at=at if status.ended else None,
+        )
     attempts.announce(tx, events.ATTEMPT_ENDED, task, attempt)
     return task, attempt
 
 
-async def release(tx: Transaction, task: tasks.Head, attempt: StoredAttempt) -> None:
-    attempt = await attempts.change(tx, attempt, released_at=now())
+async def release(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, **columns: object) -> None:
+    attempt = await attempts.change(tx, attempt, released_at=now(), **columns)
     attempts.announce(tx, events.ATTEMPT_RELEASED, task, attempt)
     tx.notify(ADMISSION_KEY)
 
 
-async def keep_deadlines(db: Database) -> None:
-    listening_since = now()
-    while True:
-        # Silence counts only while the scheduler was there to hear.
-        silent_since = now() - _LOCAL_SILENCE
-        for attempt_id in await attempts.due(db, silent_since if silent_since > listening_since else None):
-            async with db.transaction() as tx:
-                await _pass_deadline(tx, *await attempts.lock(tx, attempt_id))
-        await asyncio.sleep(_DEADLINE_PERIOD)
-
-
-async def _pass_deadline(tx: Transaction, task: tasks.Head, attempt: StoredAttempt) -> None:
-    if attempt.released_at is not None:
-        return
-    if attempt.cluster is not None:
-        attempts.announce(tx, events.ATTEMPT_OVERDUE, task, await attempts.change(tx, attempt, overdue=True))
-        return
-    failure = Failure(
-        cause=Cause.LOST,
-        message=f"nothing was heard from {attempt.node} for {describe_duration(_LOCAL_SILENCE.total_seconds())}",
-        remedy="The script was killed, or its machine slept or lost its connection. Run it again.",
+async def _verdict(
+    tx: Transaction, attempt: StoredAttempt, outcome: Outcome, failure: Failure | None
+) -> tuple[Outcome, Failure | None]:
+    """After an abort or a preemption, only work that was truly completed keeps its outcome."""
+    if outcome == Outcome.COMPLETED:
+        return outcome, None
+    if attempt.abort_reason is not None:
+        return Outcome.ABORTED, None
+    if attempt.move_reason is not None:
+        failure = lifecycle.preempted(attempt.move_reason, failure)
+    if failure is None or attempt.cluster is None:
+        return outcome, failure
+    spec = await tasks.spec(tx, attempt.task_id)
+    last = retrying.Try(
+        failure.cause, attempt.move_reason is not None, attempt.checkpoint_step, attempt.claimant is not None
     )
-    await finish(tx, task, attempt, Outcome.FAILED, failure, now())
+    allowed = retrying.Allowance(spec.requeue, spec.retries, attempt.fault_retries)
+    final = retrying.final_failure(failure, [*await attempts.earlier_tries(tx, attempt), last], allowed)
+    return (Outcome.FAILED, final) if final else (Outcome.REQUEUED, failure)

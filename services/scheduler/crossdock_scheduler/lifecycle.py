@@ -25,10 +25,14 @@ _EVENTS = {
     Status.ABORTED: events.TASK_ABORTED,
 }
 
+IN_LINE = "waiting for its turn"
+"""The reason of a queued task until admission has given a better one."""
+
 STATUS_AFTER = {
     Outcome.COMPLETED: Status.COMPLETED,
     Outcome.FAILED: Status.FAILED,
     Outcome.ABORTED: Status.ABORTED,
+    Outcome.REQUEUED: Status.QUEUED,
     Outcome.HANDED_OVER: Status.DRAFT,
 }
 
@@ -59,7 +63,20 @@ def pending_reason(
         return f'waiting for the launcher of cluster "{cluster}"'
     if job_state == JobState.RUNNING:
         return f'its job has started on cluster "{cluster}", and the runner has yet to call in'
-    return f'waiting for cluster "{cluster}"' + (f": {job_reason}" if job_reason else "")
+    doing = "starting on" if job_state == JobState.STARTING else "waiting for"
+    return f'{doing} cluster "{cluster}"' + (f": {job_reason}" if job_reason else "")
+
+
+def preempted(reason: str, reported: Failure | None) -> Failure:
+    """Whatever becomes of an attempt that was told to yield, being told is the cause."""
+    if reported and reported.cause == Cause.WITHDRAWN:
+        return reported
+    return Failure(
+        cause=Cause.PREEMPTED,
+        message=reason,
+        remedy="Save checkpoints, so that it resumes where it stopped, or run it as a task that cannot be preempted.",
+        last_lines=reported.last_lines if reported else [],
+    )
 
 
 def refined(reported: Failure, observed: Failure | None) -> Failure:

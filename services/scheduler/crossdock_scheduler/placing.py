@@ -1,63 +1,148 @@
 """The admission loop: takes a snapshot, decides, and records the decisions."""
 
+import asyncio
+import math
+import time
+from itertools import islice
+
 from crossdock_chassis.database import Database, Transaction
 from crossdock_chassis.replicas import Replicas
 from crossdock_proto import events
 from crossdock_proto.base import new_id, now
+from crossdock_proto.setup import Setup
 from crossdock_proto.tasks import TaskStatus
-from crossdock_scheduler import admission, lifecycle
-from crossdock_scheduler.store import attempts, journeys, setups, tasks
+from crossdock_scheduler import ending, lifecycle
+from crossdock_scheduler.policy import admission
+from crossdock_scheduler.policy.plan import Place, Plan
+from crossdock_scheduler.store import attempts, backlog, journeys, tasks
+from crossdock_scheduler.store.setups import ADMISSION_KEY, Setups
+from crossdock_scheduler.store.snapshots import Snapshots
 
-_SAFETY_PERIOD = 30
+_IDLE_PERIOD = 30
+_REASONS_PERIOD = 0.5
+_MOST_REASONS = 25
+"""Written in one period. The tasks at the front of each lane get theirs first."""
+
+_LAUNCH_DETAILS = """
+SELECT id, ask, spec -> 'container' ->> 'image' AS image, (spec ->> 'patience')::float8 AS patience,
+    date_part('epoch', enqueued_at) AS since
+FROM tasks WHERE id = ANY($1)
+"""
 
 
-async def run(db: Database, replicas: Replicas, setup: setups.Setups) -> None:
-    with replicas.watch(setups.ADMISSION_KEY) as changed:
-        while True:
-            async with db.transaction() as tx:
-                await _admit(tx, setup)
-            await changed.wait(_SAFETY_PERIOD)
+class Placer:
+    """For one spell as the leader. An error ends it, since its backlog may then be ahead of the database."""
+
+    def __init__(self, db: Database, setups: Setups, snapshots: Snapshots) -> None:
+        self._db = db
+        self._setups = setups
+        self._snapshots = snapshots
+        self._follower = backlog.Follower()
+        self._reasons_at = -math.inf
+
+    async def run(self, replicas: Replicas) -> None:
+        with replicas.watch(ADMISSION_KEY) as changed:
+            while True:
+                async with self._db.transaction() as tx:
+                    plan, waiting, cost = await self._admit(tx)
+                await self._show_reasons(plan)
+                # Requests keep two thirds of the process, and time alone wakes it for a hundredth at most.
+                await asyncio.sleep(2 * cost)
+                if not plan.cut_short:
+                    await changed.wait(
+                        min(_IDLE_PERIOD, max(_REASONS_PERIOD, 100 * cost) if waiting else math.inf)
+                    )
+
+    async def _admit(self, tx: Transaction) -> tuple[Plan, bool, float]:
+        """Also returns whether anything waits for room or for a node, and the seconds that deciding took."""
+        promises = await self._follower.begin_pass(tx)
+        rules = await self._setups.rules(tx)
+        snapshot = await self._snapshots.take(tx, rules.setup, self._follower.backlog, promises)
+        began = time.thread_time()
+        plan = admission.decide(rules, snapshot, time.time())
+        cost = time.thread_time() - began
+        await _place_all(tx, rules.setup, plan)
+        await _move_all(tx, plan)
+        await self._follower.keep_promises(tx, plan.promises.values())
+        pending = any(each.node_at is None for each in snapshot.holdings)
+        return plan, bool(snapshot.lanes) or pending, cost
+
+    async def _show_reasons(self, plan: Plan) -> None:
+        if not (plan.waits or plan.next_up) or time.monotonic() - self._reasons_at < _REASONS_PERIOD:
+            return
+        self._reasons_at, queued = time.monotonic(), self._follower.backlog
+        fresh = dict(islice(plan.new_reasons(queued.lanes, queued.shown), _MOST_REASONS))
+        if fresh:
+            async with self._db.transaction() as tx:
+                for task in (await tasks.lock_if_free(tx, list(fresh))).values():
+                    if task.status == TaskStatus.QUEUED:
+                        queued.shown[task.id] = (await tasks.change(tx, task, reason=fresh[task.id])).reason
 
 
-async def _admit(tx: Transaction, setup: setups.Setups) -> None:
-    await setups.lock_admission(tx)
-    waiting = await tasks.waiting(tx)
-    if not waiting:
+async def _place_all(tx: Transaction, setup: Setup, plan: Plan) -> None:
+    """Leaving one out is always safe, and the next pass gives its room again."""
+    if not plan.places:
         return
-    decisions = admission.decide(
-        await setup.current(tx), (task for task, _ in waiting), await attempts.use(tx)
-    )
-    for (seen, shown), decision in zip(waiting, decisions, strict=True):
-        if isinstance(decision, admission.Wait) and decision.reason == shown:
-            continue
-        task = await tasks.lock(tx, decision.task_id, even_deleted=True)
-        if task.status != TaskStatus.QUEUED or task.queue != seen.queue:
-            tx.notify(setups.ADMISSION_KEY)  # It was aborted since the snapshot, so others may have its room.
-        elif isinstance(decision, admission.Wait):
-            await tasks.change(tx, task, reason=decision.reason)
+    locked = await tasks.lock_if_free(tx, [place.task.task_id for place in plan.places])
+    details = {row["id"]: row for row in await tx.fetch(_LAUNCH_DETAILS, list(locked))}
+    for place in plan.places:
+        task = locked.get(place.task.task_id)
+        if task and task.status == TaskStatus.QUEUED and details[task.id]["since"] == place.task.since:
+            await _place(
+                tx, setup, task, place, **{key: details[task.id][key] for key in ("ask", "image", "patience")}
+            )
         else:
-            await _place(tx, task, decision)
+            plan.put_off(place)
 
 
-async def _place(tx: Transaction, task: tasks.Head, place: admission.Place) -> None:
-    spec, cluster = await tasks.spec(tx, task.id), place.target.cluster
+async def _place(
+    tx: Transaction,
+    setup: Setup,
+    task: tasks.Head,
+    place: Place,
+    ask: str,
+    image: str | None,
+    patience: float,
+) -> None:
+    queue, target = setup.queues[place.task.ask.queue], place.option.target
     placement = attempts.Placement(
-        target=place.target,
-        queue_resources=place.queue_resources,
-        image=spec.container.image,
-        patience=spec.patience,
+        target=target, queue_resources=queue.resources, image=image, patience=patience
     )
     attempt = await attempts.insert(
         tx,
         new_id(),
         task,
-        queue=place.queue,
-        cluster=cluster,
-        resources=place.resources,
-        time_limit=place.time_limit,
+        queue=task.queue,
+        cluster=target.cluster,
+        resources=place.needs.resources,
+        nodes=place.task.ask.nodes,
+        gpu_type=place.option.gpu_type,
+        time_limit=place.needs.time_limit,
         placement=placement.model_dump_json(exclude_unset=True, by_alias=True),
+        ask=ask,
+        priority=place.task.priority,
+        target=place.option.index,
+        preemptible=place.needs.preemptible,
+        grace=queue.grace,
+        start_deadline=queue.start_deadline,
+        fault_retries=queue.fault_retries,
+        passed=place.passed,
     )
-    reason = lifecycle.pending_reason(cluster, None, None, await setups.launcher_problem(tx, cluster))
+    reason = lifecycle.pending_reason(target.cluster, None, None, None)
     task = await tasks.change(tx, task, status=TaskStatus.PENDING, reason=reason)
-    await journeys.enter(tx, task, "cluster", now(), attempt.id, cluster=cluster)
+    await journeys.enter(tx, task, "cluster", now(), attempt.id, cluster=target.cluster)
     attempts.announce(tx, events.ATTEMPT_PLACED, task, attempt)
+
+
+async def _move_all(tx: Transaction, plan: Plan) -> None:
+    preemptions = {each.holding.attempt_id: each for each in plan.preemptions}
+    withdrawals = {each.holding.attempt_id: each for each in plan.withdrawals}
+    locked = await attempts.lock_many(tx, [*preemptions, *withdrawals], if_free=True)
+    plan.cut_short |= len(locked) < len(preemptions) + len(withdrawals)
+    for task, attempt in locked:
+        if attempt.stop_by is not None or attempt.ended_at is not None:
+            continue
+        if attempt.id in preemptions:
+            await ending.preempt(tx, task, attempt, preemptions[attempt.id].reason)
+        elif attempt.node_at is None:
+            await ending.withdraw(tx, task, attempt, withdrawals[attempt.id].to_cluster)

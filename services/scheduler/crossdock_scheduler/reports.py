@@ -14,11 +14,13 @@ from crossdock_proto.base import now
 from crossdock_proto.metrics import ConsolePage
 from crossdock_proto.routes import API
 from crossdock_scheduler import ending, lifecycle, running
-from crossdock_scheduler.store import attempts, setups, tasks
+from crossdock_scheduler.store import attempts, launchers, tasks
 from crossdock_scheduler.store.attempts import StoredAttempt
+from crossdock_scheduler.store.setups import ADMISSION_KEY
 
 log = logging.getLogger(__name__)
 
+_BATCH = 100
 _UNEXPLAINED = Failure(cause=Cause.LOST, message="the job ended, and its runner reported no end")
 
 
@@ -31,36 +33,45 @@ class Reports:
     async def receive(self, delivery: Msg) -> None:
         """An error needs no retry here: the launcher repeats itself until the attempt agrees."""
         cluster, report = delivery.subject.rpartition(".")[2], ClusterReport.read(delivery.data)
-        problem_before = await setups.launcher_problem(self.db, cluster)
-        await setups.launcher_heard(self.db, cluster, report.problem)
-        if report.problem != problem_before:
-            for attempt_id in await attempts.unclaimed(self.db, cluster):
-                async with self.db.transaction() as tx:
-                    await _show_wait(tx, *await attempts.lock(tx, attempt_id), report.problem)
-        for job in report.jobs:
-            try:
-                await self._apply(cluster, job, report.problem)
-            except Exception:
-                log.exception("a job's report was not applied", extra={"attempt": job.attempt_id})
+        if await launchers.heard(self.db, cluster, report):
+            async with self.db.transaction() as tx:
+                tx.notify(ADMISSION_KEY)
+                for task, attempt in await attempts.lock_many(tx, await attempts.unclaimed(tx, cluster)):
+                    await _show_wait(tx, task, attempt, report.problem)
+        for first in range(0, len(report.jobs), _BATCH):
+            await self._apply_surely(cluster, report.jobs[first : first + _BATCH], report.problem)
 
-    async def _apply(self, cluster: str, job: JobReport, problem: str | None) -> None:
-        attempt = await attempts.find(self.db, job.attempt_id)
-        if attempt is None or attempt.cluster != cluster or attempt.released_at is not None:
-            return
-        died = job.state == JobState.ENDED and attempt.claimant and not attempt.ended_at
-        last_lines = (attempt.last_lines or await self._console_tail(attempt)) if died else []
+    async def _apply_surely(self, cluster: str, jobs: list[JobReport], problem: str | None) -> None:
+        try:
+            for job, attempt in await self._apply(cluster, jobs, problem):
+                await self._apply(cluster, [job], problem, await self._console_tail(attempt))
+        except Exception:
+            if len(jobs) == 1:
+                return log.exception("a job's report was not applied", extra={"attempt": jobs[0].attempt_id})
+            for job in jobs:  # One by one then, so that the one at fault holds back no other.
+                await self._apply_surely(cluster, [job], problem)
+        return None
+
+    async def _apply(
+        self, cluster: str, jobs: list[JobReport], problem: str | None, console: list[str] | None = None
+    ) -> list[tuple[JobReport, StoredAttempt]]:
+        """Returns those that must wait for their console, which is not fetched under a lock."""
+        by_id, changed, put_off = {job.attempt_id: job for job in jobs}, set(), []
         async with self.db.transaction() as tx:
-            task, attempt = await attempts.lock(tx, job.attempt_id)
-            if attempt.released_at is not None:
-                return
-            seen = {"job": job.job or attempt.job, "job_state": job.state, "job_reason": job.reason}
-            attempt = await attempts.change(
-                tx, attempt, **seen, **({"rendered": job.rendered} if job.rendered else {})
-            )
-            if job.state == JobState.ENDED:
-                await _job_ended(tx, task, attempt, job.failure, last_lines)
-            else:
-                await _show_wait(tx, task, attempt, problem)
+            for task, attempt in await attempts.lock_many(tx, list(by_id)):
+                job = by_id[attempt.id]
+                if attempt.cluster != cluster or attempt.released_at is not None:
+                    continue
+                if task.id in changed:  # By the report of another of its attempts.
+                    task = await tasks.lock(tx, task.id, even_deleted=True)
+                changed.add(task.id)
+                if job.state != JobState.ENDED:
+                    await _job_lives(tx, task, attempt, job, problem)
+                elif attempt.claimant and not (attempt.ended_at or attempt.last_lines) and console is None:
+                    put_off.append((job, attempt))
+                else:
+                    await _job_ended(tx, task, attempt, job, attempt.last_lines or console or [])
+        return put_off
 
     async def _console_tail(self, attempt: StoredAttempt) -> list[str]:
         """A runner that was killed took its last lines with it, but had shipped them."""
@@ -79,22 +90,41 @@ class Reports:
         return [line.text[:2000] for line in page.lines if line.attempt == attempt.number]
 
 
+def _sighting(attempt: StoredAttempt, job: JobReport) -> dict[str, object]:
+    seen: dict[str, object] = {
+        "job": job.job or attempt.job,
+        "job_state": job.state,
+        "job_reason": job.reason,
+    }
+    return seen | ({"rendered": job.rendered} if job.rendered else {})
+
+
+async def _job_lives(
+    tx: Transaction, task: tasks.Head, attempt: StoredAttempt, job: JobReport, problem: str | None
+) -> None:
+    seen = _sighting(attempt, job)
+    if job.state != JobState.WAITING and attempt.node_at is None and attempt.ended_at is None:
+        seen["node_at"] = now()
+    await _show_wait(tx, task, await attempts.change(tx, attempt, **seen), problem)
+
+
 async def _show_wait(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, problem: str | None) -> None:
     if attempt.cluster and attempt.claimant is None and attempt.ended_at is None:
         reason = lifecycle.pending_reason(attempt.cluster, attempt.job_state, attempt.job_reason, problem)
         if reason != task.reason:
-            await tasks.change(tx, task, reason=reason)
+            await tasks.change(tx, task, reason=reason, stage=attempt.node_at and "start")
 
 
 async def _job_ended(
-    tx: Transaction, task: tasks.Head, attempt: StoredAttempt, observed: Failure | None, console: list[str]
+    tx: Transaction, task: tasks.Head, attempt: StoredAttempt, job: JobReport, console: list[str]
 ) -> None:
+    seen = _sighting(attempt, job)
     if attempt.ended_at is None:
-        failure = observed or _UNEXPLAINED
+        failure = job.failure or _UNEXPLAINED
         failure = failure.model_copy(update={"last_lines": [*console, *failure.last_lines][-60:]})
         task, attempt = await ending.finish(tx, task, attempt, Outcome.FAILED, failure, now())
-    elif attempt.failure and (failure := lifecycle.refined(attempt.failure, observed)) != attempt.failure:
+    elif attempt.failure and (failure := lifecycle.refined(attempt.failure, job.failure)) != attempt.failure:
         if task.failure == attempt.failure:
             task = await tasks.change(tx, task, failure=failure)
-        attempt = await attempts.change(tx, attempt, failure=failure)
-    await ending.release(tx, task, attempt)
+        seen["failure"] = failure
+    await ending.release(tx, task, attempt, **seen)

@@ -14,9 +14,6 @@ from crossdock_scheduler import editing, ending, lifecycle
 from crossdock_scheduler.store import attempts, journeys, tasks
 from crossdock_scheduler.store.attempts import StoredAttempt
 
-_EXIT_TIME = timedelta(seconds=20)
-"""For a job to end by itself after its runner's last word, so that the cluster does not record a cancellation."""
-
 
 def token(keys: Keys, attempt_id: str, task_id: str, team: str, user: str) -> str:
     identity = Identity(
@@ -42,30 +39,53 @@ async def start_locally(tx: Transaction, task: tasks.Head, run: NewLocalRun, par
     await journeys.enter(tx, task, "run", at, run.id, node=run.node)
 
 
-async def claim(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, claimed: Claim) -> None:
+async def claim(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, claimed: Claim) -> StoredAttempt:
     _require_live(attempt)
     if attempt.claimant == claimed.claimant:
-        return
+        return attempt
     if attempt.claimant is not None:
         raise Conflict(f"another job has claimed this attempt, on {attempt.node}")
     at = now()
-    await attempts.change(
-        tx, attempt, claimant=claimed.claimant, node=claimed.node, started_at=at, node_at=at
+    attempt = await attempts.change(
+        tx,
+        attempt,
+        claimant=claimed.claimant,
+        node=claimed.node,
+        started_at=at,
+        node_at=attempt.node_at or at,
     )
-    task = await tasks.change(tx, task, status=TaskStatus.RUNNING, reason=None, stage="code", started_at=at)
+    task = await tasks.change(
+        tx, task, status=TaskStatus.RUNNING, reason=None, stage="code", started_at=task.started_at or at
+    )
     await journeys.enter(tx, task, "code", at, attempt.id, node=claimed.node)
+    return attempt
+
+
+def time_to_start(attempt: StoredAttempt) -> float:
+    """What pulling the image has left of the start deadline."""
+    return max(0, attempt.start_deadline - (now() - (attempt.node_at or now())).total_seconds())
 
 
 def wanted(attempt: StoredAttempt) -> Wanted:
-    if attempt.ended_at is None and attempt.abort_reason is None:
-        return Wanted(state="run")
-    return Wanted(state="stop", grace=ending.STOP_GRACE.total_seconds())
+    if attempt.ended_at is not None or attempt.abort_reason is not None:
+        return Wanted(state="stop", grace=ending.STOP_GRACE.total_seconds())
+    if attempt.move_reason is not None and attempt.stop_by is not None:
+        left = attempt.stop_by - ending.EXIT_TIME - now()
+        return Wanted(state="yield", grace=max(0, left.total_seconds()), reason=attempt.move_reason)
+    return Wanted(state="run")
 
 
-async def progress(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, report: Progress) -> tasks.Head:
+async def progress(
+    tx: Transaction, task: tasks.Head, attempt: StoredAttempt, report: Progress
+) -> tuple[tasks.Head, StoredAttempt]:
     _require_live(attempt)
     if attempt.claimant is None:
         raise Conflict("the attempt has not been claimed")
+    if report.checkpoint and report.checkpoint.step != attempt.checkpoint_step:
+        saved_at = now() - timedelta(seconds=report.checkpoint.age)
+        attempt = await attempts.change(
+            tx, attempt, checkpoint_step=report.checkpoint.step, checkpointed_at=saved_at
+        )
     changes: dict[str, object] = {}
     for start in report.stages:
         if await journeys.enter(tx, task, start.stage, now() - timedelta(seconds=start.age), attempt.id):
@@ -74,7 +94,7 @@ async def progress(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, re
         spec = await tasks.spec(tx, task.id)
         if (learnt := editing.with_progress(spec, report)) != spec:
             changes["spec"] = editing.checked(learnt)
-    return await tasks.change(tx, task, **changes) if changes else task
+    return await tasks.change(tx, task, **changes) if changes else task, attempt
 
 
 async def end(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, report: End) -> None:
@@ -82,22 +102,29 @@ async def end(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, report:
         return
     if (report.outcome == Outcome.FAILED) != (report.failure is not None):
         raise Invalid("a failure goes with the outcome `failed`, and with no other")
+    if report.outcome == Outcome.REQUEUED:
+        raise Invalid("only the scheduler requeues a task", "Report `failed`, with the cause.")
     if report.outcome == Outcome.HANDED_OVER and attempt.cluster is not None:
         raise Invalid("only a run on the user's own machine can be handed over")
-    task = await progress(tx, task, attempt, report)
+    task, attempt = await progress(tx, task, attempt, report)
     at = now()
-    if attempt.cluster is not None:
-        attempt = await attempts.change(tx, attempt, stop_by=at + _EXIT_TIME)
-        if report.interrupted and report.failure and attempt.abort_reason is None:
-            await attempts.change(tx, attempt, last_lines=report.failure.last_lines)
-            return
+    stop_by = at + ending.EXIT_TIME if attempt.cluster else None
+    if (
+        stop_by
+        and report.interrupted
+        and report.failure
+        and not (attempt.abort_reason or attempt.move_reason)
+    ):
+        await attempts.change(tx, attempt, stop_by=stop_by, last_lines=report.failure.last_lines)
+        return
     warnings = []
     if report.outcome in (Outcome.COMPLETED, Outcome.FAILED) and any(
         each.stage == "run" for each in report.stages
     ):
         warnings = editing.unread_edits((await tasks.spec(tx, task.id)).parameters, report.parameters)
+    ended_at = at - timedelta(seconds=report.age)
     await ending.finish(
-        tx, task, attempt, report.outcome, report.failure, at - timedelta(seconds=report.age), warnings
+        tx, task, attempt, report.outcome, report.failure, ended_at, warnings, stop_by=stop_by
     )
 
 

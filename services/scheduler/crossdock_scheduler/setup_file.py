@@ -13,7 +13,8 @@ from crossdock_proto.kubernetes import KubernetesTarget
 from crossdock_proto.resources import Quota, Resources
 from crossdock_proto.setup import Queue, Setup, Target, Team
 from crossdock_proto.slurm import SlurmTarget
-from crossdock_scheduler import admission
+from crossdock_scheduler.policy.rules import Rules
+from crossdock_scheduler.policy.snapshot import Ask
 from crossdock_scheduler.setup_checks import Finding, doubts, target_faults, team_faults
 from crossdock_scheduler.yaml_document import Place, YamlDocument
 
@@ -142,12 +143,13 @@ def _describe(place: Place, error: Any) -> str:
 
 
 def _broken_references(setup: Setup) -> Iterator[tuple[Place, str]]:
+    rules = Rules(setup)
     for name, queue in setup.queues.items():
         faults = list(_broken_targets(setup, name, queue))
         yield from faults
         if not faults:
             try:
-                admission.request(setup, name, Resources(), None, None)
+                rules.on_queue(Ask("", "", name))
             except Invalid as refusal:
                 yield ("queues", name, "resources"), refusal.problem.message
     for name, team in setup.teams.items():

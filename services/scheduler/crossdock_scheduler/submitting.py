@@ -8,8 +8,9 @@ from crossdock_chassis.problems import Conflict, Invalid
 from crossdock_proto.base import now
 from crossdock_proto.routes import INTERNAL
 from crossdock_proto.tasks import Enqueue, NewProject, TaskEdit, TaskSpec, TaskStatus
-from crossdock_scheduler import admission, editing, lifecycle
-from crossdock_scheduler.store import attempts, journeys, projects, tasks
+from crossdock_scheduler import editing, lifecycle
+from crossdock_scheduler.policy.snapshot import Ask
+from crossdock_scheduler.store import asks, attempts, journeys, launchers, projects, tasks
 from crossdock_scheduler.store.setups import ADMISSION_KEY, Setups
 
 
@@ -21,9 +22,9 @@ class Vetting:
     peers: Peers
 
     async def check(self, db: Queries, team: str, spec: TaskSpec, wanted: Enqueue) -> None:
-        setup = await self.setups.current(db)
-        admission.check_grant(setup, team, wanted.queue)
-        admission.request(setup, wanted.queue, spec.resources, spec.time_limit, wanted.cluster)
+        needs = (await self.setups.rules(db)).check(_ask(team, "", spec, wanted))
+        if spec.nodes > 1:
+            await _check_nodes(db, spec.nodes, wanted.queue, [each.target.cluster for each in needs.options])
         if not spec.command:
             raise Invalid(
                 f'task "{spec.name}" has no command to run', "Make it from a script or with `crossdock run`."
@@ -41,6 +42,29 @@ class Vetting:
             )
 
 
+async def _check_nodes(db: Queries, nodes: int, queue: str, clusters: list[str]) -> None:
+    heard = await launchers.every(db)
+    if (most := max(heard[each]["most_nodes"] if each in heard else nodes for each in clusters)) < nodes:
+        raise Invalid(
+            f'a task of {nodes} nodes cannot run on queue "{queue}", whose launchers start at most {most} for one',
+            "Ask for more GPUs on one node.",
+        )
+
+
+def _ask(team: str, user: str, spec: TaskSpec, wanted: Enqueue) -> Ask:
+    return Ask(
+        team,
+        user,
+        wanted.queue,
+        wanted.cluster,
+        **dict(spec.resources),
+        nodes=spec.nodes,
+        time_limit=spec.time_limit,
+        preemptible=spec.preemptible,
+        requeue=spec.requeue,
+    )
+
+
 async def create(
     tx: Transaction,
     task_id: str,
@@ -55,10 +79,12 @@ async def create(
     if task is None:
         await tasks.is_taken(tx, task_id, team)
     elif wanted:
-        await enqueue(tx, task, wanted, parent)
+        await enqueue(tx, task, spec, wanted, parent)
 
 
-async def enqueue(tx: Transaction, task: tasks.Head, wanted: Enqueue, parent: str | None) -> None:
+async def enqueue(
+    tx: Transaction, task: tasks.Head, spec: TaskSpec, wanted: Enqueue, parent: str | None
+) -> None:
     """`parent` is the traceparent that the task's trace continues, if any."""
     if task.queue == wanted.queue and task.status != TaskStatus.DRAFT and not task.status.ended:
         return
@@ -70,7 +96,8 @@ async def enqueue(tx: Transaction, task: tasks.Head, wanted: Enqueue, parent: st
         status=TaskStatus.QUEUED,
         queue=wanted.queue,
         cluster=wanted.cluster,
-        reason="waiting for admission",
+        ask=asks.written(_ask(task.team, task.user, spec, wanted)),
+        reason=lifecycle.IN_LINE,
         enqueued_at=at,
         traceparent=await journeys.begin(tx, task, parent, at, queue=wanted.queue),
     )

@@ -18,7 +18,7 @@ from crossdock._tracking.reading import console_lines
 from crossdock.errors import CrossdockError, Invalid
 
 _LAUNCHERS = {"host": "host-launcher", "slurm": "slurm-submitter", "kubernetes": "k8s-renderer"}
-_SILENT = 120
+_SILENT = 45
 _PROBE_PATIENCE = 10
 
 

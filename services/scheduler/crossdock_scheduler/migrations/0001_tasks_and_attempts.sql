@@ -17,7 +17,8 @@ INSERT INTO setups VALUES (0, '', '{}', '');
 CREATE TABLE launchers (
     cluster text PRIMARY KEY,
     seen_at timestamptz NOT NULL,
-    problem text
+    problem text,
+    most_nodes int NOT NULL
 );
 
 CREATE TABLE projects (
@@ -48,8 +49,7 @@ CREATE TABLE tasks (
     parent text GENERATED ALWAYS AS (spec ->> 'parent') STORED,
     tags jsonb GENERATED ALWAYS AS (spec -> 'tags') STORED,
     system_tags jsonb GENERATED ALWAYS AS (spec -> 'system_tags') STORED,
-    resources jsonb GENERATED ALWAYS AS (spec -> 'resources') STORED,
-    time_limit float8 GENERATED ALWAYS AS ((spec ->> 'time_limit')::float8) STORED,
+    priority int GENERATED ALWAYS AS ((spec ->> 'priority')::int) STORED,
     status text NOT NULL DEFAULT 'draft'
         CHECK (status IN ('draft', 'queued', 'pending', 'running', 'completed', 'failed', 'aborted')),
     reason text,
@@ -58,6 +58,8 @@ CREATE TABLE tasks (
     warnings jsonb NOT NULL DEFAULT '[]',
     queue text,
     cluster text,
+    -- What admission knows of it, as JSON, from when it was enqueued.
+    ask text,
     metrics jsonb NOT NULL DEFAULT '{}',
     models jsonb NOT NULL DEFAULT '{}',
     artifacts jsonb NOT NULL DEFAULT '{}',
@@ -74,8 +76,26 @@ CREATE TABLE tasks (
 );
 CREATE INDEX tasks_by_team ON tasks (team, position);
 CREATE INDEX tasks_by_project ON tasks (project_id, position);
-CREATE INDEX tasks_unfinished ON tasks (status, enqueued_at) WHERE status IN ('queued', 'pending', 'running');
+CREATE INDEX tasks_unfinished ON tasks (team, queue) WHERE status IN ('queued', 'pending', 'running');
 CREATE VIEW visible_tasks AS SELECT * FROM tasks WHERE deleted_at IS NULL;
+
+-- The leading scheduler keeps the queued tasks in memory, and takes from here which of them came or went.
+CREATE TABLE backlog_changes (task_id text COLLATE "C" NOT NULL);
+CREATE FUNCTION note_backlog_change() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    INSERT INTO backlog_changes VALUES (NEW.id);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER backlog_changed AFTER UPDATE OF status ON tasks FOR EACH ROW
+WHEN (OLD.status <> NEW.status AND 'queued' IN (OLD.status, NEW.status)) EXECUTE FUNCTION note_backlog_change();
+
+-- Whoever hands out room holds this row's lock. `passes` tells a scheduler that another has taken changes.
+CREATE TABLE admission (
+    single boolean PRIMARY KEY DEFAULT true CHECK (single),
+    passes bigint NOT NULL DEFAULT 0,
+    promises jsonb NOT NULL DEFAULT '[]'
+);
+INSERT INTO admission DEFAULT VALUES;
 
 CREATE TABLE attempts (
     id text COLLATE "C" PRIMARY KEY,
@@ -95,8 +115,17 @@ CREATE TABLE attempts (
     cpu float8 GENERATED ALWAYS AS (coalesce((resources ->> 'cpu')::float8, 0) * nodes) STORED,
     memory float8 GENERATED ALWAYS AS (coalesce((resources ->> 'memory')::float8, 0) * nodes) STORED,
     time_limit float8,
-    -- What the launcher needs, fixed at placement, so that a later set-up does not change a placed attempt.
+    -- These are fixed at placement, so that a later set-up does not change a placed attempt.
     placement text,
+    ask text,
+    priority int,
+    target int,
+    preemptible boolean,
+    grace float8 NOT NULL DEFAULT 0,
+    start_deadline float8 NOT NULL DEFAULT 0,
+    fault_retries int NOT NULL DEFAULT 0,
+    -- The waiting tasks whose room it fills, and to which it yields.
+    passed text[] NOT NULL DEFAULT '{}',
     traceparent text NOT NULL,
     job text,
     job_state text,
@@ -109,6 +138,8 @@ CREATE TABLE attempts (
     -- The console's end from a runner that the cluster interrupted, until the launcher says why.
     last_lines jsonb,
     abort_reason text,
+    -- Set once Crossdock itself preempts or withdraws it.
+    move_reason text,
     overdue boolean NOT NULL DEFAULT false,
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     -- When its cluster gave it a node. Hours are counted from here to `ended_at`.
@@ -126,6 +157,7 @@ CREATE TABLE attempts (
 );
 CREATE UNIQUE INDEX one_live_attempt_per_task ON attempts (task_id) WHERE ended_at IS NULL;
 CREATE INDEX attempts_holding_room ON attempts (cluster) WHERE released_at IS NULL;
+CREATE INDEX attempts_released ON attempts (released_at) WHERE released_at IS NOT NULL;
 
 CREATE TABLE spans (
     trace_id text,

@@ -38,15 +38,15 @@ async def claim_attempt(attempt_id: str, body: Claim, _: Runner, db: Db) -> Clai
     """Only one claimant wins, so the task's code runs once however many jobs were started."""
     async with db.transaction() as tx:
         head, attempt = await attempts.lock(tx, attempt_id)
-        await running.claim(tx, head, attempt, body)
+        attempt = await running.claim(tx, head, attempt, body)
         task = await tasks.get(tx, head.id)
     run = journeys.stage_traceparent(attempt.traceparent, attempt_id, "run")
     return Claimed(
         task=task,
         resources=attempt.resources,
         time_limit=attempt.time_limit,
-        grace=120,
-        start_deadline=3600,
+        grace=attempt.grace,
+        start_deadline=running.time_to_start(attempt),
         traceparent=run,
     )
 
@@ -55,10 +55,9 @@ async def claim_attempt(attempt_id: str, body: Claim, _: Runner, db: Db) -> Clai
 async def get_wanted_state(
     attempt_id: str, _: Runner, db: Db, replicas: OwnReplicas, wait: Wait = 30
 ) -> Wanted:
-    """The runner's heartbeat: a long poll that returns early when it should stop."""
+    """The runner's heartbeat: a long poll that returns early when it should yield or stop."""
     with replicas.watch(attempts.watch_key(attempt_id)) as changed:
-        await attempts.heard(db, attempt_id)
-        wanted = running.wanted(await attempts.get(db, attempt_id))
+        wanted = running.wanted(await attempts.heard(db, attempt_id))
         if wanted.state == "run" and await changed.wait(wait):
             wanted = running.wanted(await attempts.get(db, attempt_id))
     return wanted

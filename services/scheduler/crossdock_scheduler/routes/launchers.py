@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from crossdock_chassis.dependencies import Anyone, Db, provided
-from crossdock_chassis.keys import Keys
-from crossdock_chassis.problems import Forbidden
+from crossdock_chassis.problems import Forbidden, Unavailable
+from crossdock_chassis.service import Chassis
 from crossdock_proto.identity import Identity
 from crossdock_proto.launching import Assignment, ClusterWork, Work
 from crossdock_proto.routes import API
@@ -39,19 +39,20 @@ async def get_work(
     caller: Anyone,
     db: Db,
     setup: Setups,
-    keys: Annotated[Keys, provided(Keys)],
-    urgent: bool = False,
+    chassis: Annotated[Chassis, provided(Chassis)],
+    urgent: Annotated[
+        bool, Query(description="Only those that have no job yet, or should have none.")
+    ] = False,
 ) -> Work:
-    """Every attempt that holds room on the caller's clusters, with its token.
-
-    With `urgent`, only those whose job has yet to be reported, or to be ended.
-    """
+    """Every attempt that holds room on the caller's clusters, with its token."""
+    if not chassis.bus.connected.is_set():  # The launcher's first report would be lost.
+        raise Unavailable("the scheduler has yet to reach NATS")
     clusters = _served_by(caller, kind, await setup.current(db))
     work = {
         name: ClusterWork(name=name, cluster=cluster, assignments=[]) for name, cluster in clusters.items()
     }
     for row in await attempts.holding_room(db, list(clusters), urgent):
-        token = running.token(keys, row["attempt_id"], row["task_id"], row["team"], row["user"])
+        token = running.token(chassis.keys, row["attempt_id"], row["task_id"], row["team"], row["user"])
         placement = attempts.Placement.read(row["placement"])
         work[row["cluster"]].assignments.append(Assignment.read({**row, **dict(placement), "token": token}))
     return Work(installation=await setups.installation(db), clusters=list(work.values()))

@@ -13,7 +13,7 @@ from crossdock_proto.resources import Resources
 from crossdock_proto.routes import API, INTERNAL
 from crossdock_proto.setup import AppliedSetup, ClusterView, Queue, QueueView, Setup, SetupFile, SetupResult
 from crossdock_scheduler import setup_changes, setup_file
-from crossdock_scheduler.store import attempts, setups, tasks, usage
+from crossdock_scheduler.store import attempts, launchers, setups, tasks, usage
 
 router = APIRouter(prefix=API, tags=["set-up"])
 internal = APIRouter(prefix=INTERNAL)
@@ -69,7 +69,7 @@ async def list_queues(caller: Viewer, db: Db, setup: Setups) -> Page[QueueView]:
 @router.get("/clusters")
 async def list_clusters(caller: Viewer, db: Db, setup: Setups) -> Page[ClusterView]:
     """Those behind the team's queues; for an operator, all."""
-    current, used, launchers = await setup.current(db), await attempts.use(db), await setups.launchers(db)
+    current, used, heard = await setup.current(db), await attempts.use(db), await launchers.every(db)
     reached = {
         target.cluster for queue in _granted(current, caller.team).values() for target in queue.targets
     }
@@ -80,8 +80,8 @@ async def list_clusters(caller: Viewer, db: Db, setup: Setups) -> Page[ClusterVi
             capacity=cluster.capacity,
             drained=cluster.drained,
             used=used.get(name, Resources()),
-            seen_at=launchers[name]["seen_at"] if name in launchers else None,
-            problem=launchers[name]["problem"] if name in launchers else None,
+            seen_at=heard[name]["seen_at"] if name in heard else None,
+            problem=heard[name]["problem"] if name in heard else None,
         )
         for name, cluster in current.clusters.items()
         if caller.operator or name in reached

@@ -30,9 +30,11 @@ from crossdock_proto.tasks import (
     Task,
     TaskEdit,
     TaskSpec,
+    Why,
 )
 from crossdock_proto.traces import Journey
 from crossdock_scheduler import editing, ending, submitting
+from crossdock_scheduler.explaining import Explainer
 from crossdock_scheduler.store import attempts, journeys, projects, tasks
 
 router = APIRouter(prefix=API, tags=["tasks"])
@@ -129,7 +131,8 @@ async def enqueue_task(
 ) -> Task:
     await vetting.check(db, caller.team, await tasks.spec(db, found), body)
     async with db.transaction() as tx:
-        await submitting.enqueue(tx, await tasks.lock(tx, found), body, parent)
+        task = await tasks.lock(tx, found)
+        await submitting.enqueue(tx, task, await tasks.spec(tx, found), body, parent)
     return await tasks.get(db, found)
 
 
@@ -147,6 +150,12 @@ async def reset_task(found: TeamTask, _: Member, db: Db) -> Task:
     async with db.transaction() as tx:
         await submitting.reset(tx, await tasks.lock(tx, found))
     return await tasks.get(db, found)
+
+
+@router.get("/tasks/{task_id}/why")
+async def explain_task(found: TeamTask, explainer: Annotated[Explainer, provided(Explainer)]) -> Why:
+    """What it waits for, its place in line, and when it may start."""
+    return await explainer.why(found)
 
 
 @router.get("/tasks/{task_id}/journey")

@@ -1,6 +1,6 @@
 """Attempts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +14,7 @@ from crossdock_proto.base import Contract
 from crossdock_proto.messages import MessageType
 from crossdock_proto.resources import Resources
 from crossdock_proto.setup import Target
+from crossdock_scheduler.policy.retrying import Try
 from crossdock_scheduler.store import journeys, tasks
 
 
@@ -24,8 +25,14 @@ class StoredAttempt(Attempt):
     claimant: str | None
     abort_reason: str | None
     """Set once an abort is asked for."""
+    move_reason: str | None
+    """Set once Crossdock itself preempts or withdraws it."""
     last_lines: list[str] | None
     heard_at: datetime | None
+    node_at: datetime | None
+    grace: float
+    start_deadline: float
+    fault_retries: int
 
 
 class Placement(Contract):
@@ -36,6 +43,13 @@ class Placement(Contract):
 
 
 _COLUMNS = ", ".join(StoredAttempt.model_fields)
+_OF_TASK = ", ".join(f'tasks."{field}"' for field in tasks.Head.model_fields)
+_OF_ATTEMPT = ", ".join(f"attempts.{field}" for field in StoredAttempt.model_fields)
+_LOCK = f"""
+SELECT {_OF_TASK}, {_OF_ATTEMPT}
+FROM attempts JOIN tasks ON tasks.id = task_id WHERE attempts.id = ANY($1)
+ORDER BY task_id FOR NO KEY UPDATE OF tasks, attempts
+"""
 
 
 def watch_key(attempt_id: str) -> str:
@@ -60,8 +74,20 @@ async def live(db: Queries, task_id: str) -> StoredAttempt | None:
 
 async def lock(tx: Transaction, attempt_id: str) -> tuple[tasks.Head, StoredAttempt]:
     """An attempt changes only under its task's lock."""
-    task = await tasks.lock(tx, (await get(tx, attempt_id)).task_id, even_deleted=True)
-    return task, await get(tx, attempt_id)
+    for locked in await lock_many(tx, [attempt_id]):
+        return locked
+    raise NotFound(f"there is no attempt {attempt_id}")
+
+
+async def lock_many(
+    tx: Transaction, attempt_ids: Collection[str], *, if_free: bool = False
+) -> list[tuple[tasks.Head, StoredAttempt]]:
+    rows = await tx.fetch(_LOCK + "SKIP LOCKED" * if_free, attempt_ids) if attempt_ids else []
+    split = len(tasks.Head.model_fields)
+    return [
+        (tasks.Head.read(dict(columns[:split])), StoredAttempt.read(dict(columns[split:])))
+        for columns in (list(row.items()) for row in rows)
+    ]
 
 
 async def insert(tx: Transaction, attempt_id: str, task: tasks.Head, **columns: Any) -> StoredAttempt:
@@ -99,15 +125,27 @@ def announce(
     tx.emit(event, state, subject=attempt.id, team=task.team, scope=scope, traceparent=attempt.traceparent)
 
 
-async def heard(db: Queries, attempt_id: str) -> None:
-    await db.execute("UPDATE attempts SET heard_at = now() WHERE id = $1", attempt_id)
+async def heard(db: Queries, attempt_id: str) -> StoredAttempt:
+    query = f"UPDATE attempts SET heard_at = now() WHERE id = $1 RETURNING {_COLUMNS}"
+    return _read(await db.fetchrow(query, attempt_id)) or await get(db, attempt_id)
+
+
+async def earlier_tries(db: Queries, attempt: StoredAttempt) -> list[Try]:
+    """Those since its task was last enqueued, which is when the trace began."""
+    rows = await db.fetch(
+        """SELECT failure ->> 'cause', move_reason IS NOT NULL, checkpoint_step, claimant IS NOT NULL
+        FROM attempts WHERE task_id = $1 AND traceparent = $2 AND number < $3 ORDER BY number""",
+        attempt.task_id,
+        attempt.traceparent,
+        attempt.number,
+    )
+    return [Try(*row) for row in rows]
 
 
 async def use(db: Queries) -> dict[str, Resources]:
     """What each cluster's attempts hold. Derived, never counted."""
     rows = await db.fetch(
-        """SELECT cluster, sum((resources ->> 'gpu')::numeric)::float8 AS gpu,
-            sum((resources ->> 'cpu')::numeric)::float8 AS cpu, sum((resources ->> 'memory')::numeric) AS memory
+        """SELECT cluster, nullif(sum(gpu::numeric), 0)::float8, sum(cpu::numeric)::float8, nullif(sum(memory), 0)
         FROM attempts WHERE released_at IS NULL AND cluster IS NOT NULL GROUP BY cluster"""
     )
     return {
@@ -118,13 +156,12 @@ async def use(db: Queries) -> dict[str, Resources]:
 
 async def holding_room(db: Queries, clusters: Sequence[str], urgent: bool) -> list[Record]:
     return await db.fetch(
-        """SELECT attempts.id AS attempt_id, task_id, attempts.team, attempts."user", attempts.cluster, placement,
-            attempts.resources, attempts.time_limit, job, job_state, job_reason, outcome,
-            claimant IS NOT NULL AS claimed, CASE WHEN overdue THEN 'gone' ELSE 'run' END AS wanted
-        FROM attempts JOIN tasks ON tasks.id = task_id
-        WHERE released_at IS NULL AND attempts.cluster = ANY($1)
-            AND (NOT $2 OR job_state IS NULL OR overdue OR outcome IS NOT NULL)
-        ORDER BY attempts.created_at""",
+        """SELECT id AS attempt_id, task_id, team, "user", cluster, placement, resources, nodes, time_limit,
+            grace, job, job_state, job_reason, outcome, claimant IS NOT NULL AS claimed,
+            CASE WHEN overdue THEN 'gone' ELSE 'run' END AS wanted
+        FROM attempts WHERE released_at IS NULL AND cluster = ANY($1)
+            AND (NOT $2 OR job_state IS NULL OR ended_at IS NOT NULL OR overdue)
+        ORDER BY created_at""",
         clusters,
         urgent,
     )
@@ -142,6 +179,16 @@ async def due(db: Queries, silent_since: datetime | None) -> list[str]:
         """SELECT id FROM attempts
         WHERE released_at IS NULL AND NOT overdue AND (stop_by <= now() OR (cluster IS NULL AND heard_at < $1))""",
         silent_since,
+    )
+    return [row["id"] for row in rows]
+
+
+async def slow_to_start(db: Queries) -> list[str]:
+    """Those whose node was still making ready when their launcher reported after their deadline."""
+    rows = await db.fetch(
+        """SELECT id FROM attempts JOIN launchers USING (cluster)
+        WHERE released_at IS NULL AND ended_at IS NULL AND claimant IS NULL AND job_state = 'starting'
+            AND problem IS NULL AND node_at + make_interval(secs => start_deadline) < seen_at"""
     )
     return [row["id"] for row in rows]
 

@@ -5,19 +5,40 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
+from asyncpg import Record
+
 from crossdock_chassis.database import Queries, Transaction
 from crossdock_proto.traces import Journey, Span
 from crossdock_scheduler.store.tasks import Head
 
 _MOST_SPANS = 5000
-_SERVICES = {"admission": "scheduler", "cluster": "scheduler"}
+_SERVICES = dict.fromkeys(("admission", "cluster"), "scheduler")
 
 _SAVE = """
-INSERT INTO spans VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+INSERT INTO spans VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 ON CONFLICT (trace_id, span_id) DO UPDATE SET ended_at = $8, error = $9, attributes = $10
 WHERE spans.ended_at IS NULL AND spans.team = $6
 """
-_CLOSE = "UPDATE spans SET ended_at = greatest(started_at, $1), error = $2 WHERE ended_at IS NULL AND {} RETURNING *"
+# No row if the stage was entered before. Otherwise one, with the stage that this ended, if there was one.
+_ENTER = """
+WITH fresh AS (
+    SELECT NOT EXISTS (SELECT FROM spans WHERE trace_id = $1 AND span_id = $2) AS yes
+), closed AS (
+    UPDATE spans SET ended_at = greatest(started_at, $7), error = $8
+    WHERE stage_of = $10 AND ended_at IS NULL AND (SELECT yes FROM fresh) RETURNING *
+), opened AS (
+    INSERT INTO spans
+    SELECT $1, $2, $3, $4, $5, $6, coalesce((SELECT ended_at FROM closed), $7), NULL, NULL, $9, $10
+    FROM fresh WHERE yes RETURNING true
+)
+SELECT closed.* FROM opened LEFT JOIN closed ON true
+"""
+_END = """
+UPDATE spans SET ended_at = greatest(started_at, $1), error = $2
+WHERE ended_at IS NULL AND trace_id = $4 AND span_id = ANY(
+    ARRAY[$5, (SELECT span_id FROM spans WHERE stage_of = $3 AND ended_at IS NULL)]
+) RETURNING *
+"""
 _DESCENDANTS = """
 WITH RECURSIVE tree AS (
     SELECT * FROM spans WHERE trace_id = $1 AND span_id = $2
@@ -34,8 +55,8 @@ def stage_traceparent(task_traceparent: str, attempt_id: str, stage: str) -> str
     return f"00-{task_traceparent.split('-')[1]}-{span_id}-01"
 
 
-async def save(tx: Transaction, span: Span, stage_of: str | None = None) -> None:
-    await tx.execute(_SAVE, *dict(span).values(), stage_of)
+async def save(tx: Transaction, span: Span) -> None:
+    await tx.execute(_SAVE, *dict(span).values())
 
 
 async def begin(tx: Transaction, task: Head, parent: str | None, at: datetime, **attributes: str) -> str:
@@ -55,27 +76,28 @@ async def begin(tx: Transaction, task: Head, parent: str | None, at: datetime, *
 
 
 async def enter(
-    tx: Transaction, task: Head, stage: str, at: datetime, attempt_id: str | None = None, **attributes: str
+    tx: Transaction,
+    task: Head,
+    stage: str,
+    at: datetime,
+    attempt_id: str | None = None,
+    error: str | None = None,
+    **attributes: str,
 ) -> bool:
-    """End the open stage and begin this one. False if the attempt has entered it before."""
+    """End the open stage, with `error`, and begin this one. False if the attempt has entered it before."""
     service = _SERVICES.get(stage, "runner")
     span = Span.begin(stage, parent=task.traceparent, service=service, team=task.team, at=at, **attributes)
     if attempt_id:
         span.span_id = stage_traceparent(span.traceparent, attempt_id, stage).split("-")[2]
-        if await tx.fetchval(
-            "SELECT true FROM spans WHERE trace_id = $1 AND span_id = $2", span.trace_id, span.span_id
-        ):
-            return False
-    for before in await _close(tx, "stage_of = $3", at, None, task.id):
-        span.started_at = before.ended_at or at
-    await save(tx, span, task.id)
-    return True
+    names = span.trace_id, span.span_id, span.parent_id, stage, service, task.team
+    rows = await tx.fetch(_ENTER, *names, at, error, span.attributes, task.id)
+    _export(tx, [row for row in rows if row["span_id"]])
+    return bool(rows)
 
 
 async def end(tx: Transaction, task: Head, at: datetime, error: str | None) -> None:
     if task.traceparent:
-        await _close(tx, "stage_of = $3", at, error, task.id)
-        await _close(tx, "trace_id = $3 AND span_id = $4", at, error, *task.traceparent.split("-")[1:3])
+        _export(tx, await tx.fetch(_END, at, error, task.id, *task.traceparent.split("-")[1:3]))
 
 
 async def of(db: Queries, task: Head) -> Journey:
@@ -97,10 +119,6 @@ def _in_order(spans: list[Span]) -> Iterator[Span]:
         unvisited += reversed(children[span.span_id])
 
 
-async def _close(
-    tx: Transaction, condition: str, at: datetime, error: str | None, *values: str
-) -> list[Span]:
-    closed = [Span.read(dict(row)) for row in await tx.fetch(_CLOSE.format(condition), at, error, *values)]
-    for span in closed:
-        tx.export(span)
-    return closed
+def _export(tx: Transaction, closed: list[Record]) -> None:
+    for row in closed:
+        tx.export(Span.read(dict(row)))

@@ -1,4 +1,4 @@
-"""Revisions of the set-up file, and what each cluster's launcher last said."""
+"""Revisions of the set-up file."""
 
 from asyncpg import Record
 
@@ -8,6 +8,7 @@ from crossdock_proto import events
 from crossdock_proto.clusters import HostCluster
 from crossdock_proto.setup import AppliedSetup, Setup
 from crossdock_scheduler import setup_file
+from crossdock_scheduler.policy.rules import Rules
 from crossdock_scheduler.store import attempts
 
 ADMISSION_KEY = "admission"
@@ -16,13 +17,19 @@ ADMISSION_KEY = "admission"
 
 async def lock_admission(tx: Transaction) -> None:
     """One transaction at a time hands out room or changes how much there is."""
-    await tx.execute("SELECT pg_advisory_xact_lock(hashtext('admission'))")
+    await tx.execute("SELECT FROM admission FOR NO KEY UPDATE")
 
 
 class Setups:
     def __init__(self, local: HostCluster | None) -> None:
         self.local = local
         self._latest: AppliedSetup | None = None
+        self._rules = Rules(Setup())
+
+    async def rules(self, db: Queries) -> Rules:
+        if (setup := await self.current(db)) is not self._rules.setup:
+            self._rules = Rules(setup)
+        return self._rules
 
     async def current(self, db: Queries) -> Setup:
         return (await self.applied(db)).setup
@@ -72,21 +79,3 @@ async def check_jobs(db: Queries, before: Setup, after: Setup) -> None:
 
 async def installation(db: Queries) -> str:
     return str(await db.fetchval("SELECT id FROM installation"))
-
-
-async def launcher_problem(db: Queries, cluster: str) -> str | None:
-    problem: str | None = await db.fetchval("SELECT problem FROM launchers WHERE cluster = $1", cluster)
-    return problem
-
-
-async def launchers(db: Queries) -> dict[str, Record]:
-    return {row["cluster"]: row for row in await db.fetch("SELECT * FROM launchers")}
-
-
-async def launcher_heard(db: Queries, cluster: str, problem: str | None) -> None:
-    await db.execute(
-        """INSERT INTO launchers VALUES ($1, now(), $2)
-        ON CONFLICT (cluster) DO UPDATE SET seen_at = now(), problem = $2""",
-        cluster,
-        problem,
-    )

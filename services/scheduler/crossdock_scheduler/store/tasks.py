@@ -1,6 +1,7 @@
 """Tasks. Every change goes through `change`, which checks it and announces it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from datetime import datetime
 from typing import Any
 
 from asyncpg import Record
@@ -12,10 +13,8 @@ from crossdock_chassis.problems import Conflict, NotFound
 from crossdock_proto import events
 from crossdock_proto.base import Id, Name, Page
 from crossdock_proto.messages import MessageType
-from crossdock_proto.resources import Resources
 from crossdock_proto.tasks import MetricsSummary, NewProject, Task, TaskSpec, TaskStatus, TaskType
 from crossdock_scheduler import lifecycle
-from crossdock_scheduler.admission import Waiting
 from crossdock_scheduler.editing import spec_of
 from crossdock_scheduler.store import projects
 
@@ -24,6 +23,7 @@ class Head(events.TaskState):
     """A task without its bulky parts."""
 
     traceparent: str | None
+    started_at: datetime | None
 
 
 class Filters(BaseModel):
@@ -71,6 +71,12 @@ async def lock(tx: Transaction, task_id: str, *, even_deleted: bool = False) -> 
     table = "tasks" if even_deleted else "visible_tasks"
     row = await tx.fetchrow(f"SELECT {_HEAD} FROM {table} WHERE id = $1 FOR NO KEY UPDATE", task_id)
     return Head.read(dict(_found(row, task_id)))
+
+
+async def lock_if_free(tx: Transaction, task_ids: Collection[str]) -> dict[str, Head]:
+    """Leaves out those that another transaction is changing."""
+    query = f"SELECT {_HEAD} FROM tasks WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED"
+    return {row["id"]: Head.read(dict(row)) for row in (await tx.fetch(query, task_ids) if task_ids else ())}
 
 
 async def spec(db: Queries, task_id: str) -> TaskSpec:
@@ -123,18 +129,6 @@ async def set_metrics(tx: Transaction, task_id: str, summary: MetricsSummary) ->
     await tx.execute("UPDATE visible_tasks SET metrics = $2 WHERE id = $1", task_id, summary)
 
 
-async def waiting(db: Queries) -> Sequence[tuple[Waiting, str | None]]:
-    """In order of arrival, each with the reason that it shows."""
-    rows = await db.fetch(
-        """SELECT id, team, queue, cluster, resources, time_limit, reason FROM tasks
-        WHERE status = 'queued' ORDER BY enqueued_at, position"""
-    )
-    return [
-        (Waiting(task_id, team, queue, cluster, Resources.read(resources), time_limit), reason)
-        for task_id, team, queue, cluster, resources, time_limit, reason in rows
-    ]
-
-
 async def counts_by_queue(db: Queries, team: str) -> dict[str, tuple[int, int]]:
     """How many are queued, and how many pending or running."""
     rows = await db.fetch(
@@ -177,7 +171,7 @@ def _found(row: Record | None, task_id: str) -> Record:
 
 
 def _announce(tx: Transaction, event: MessageType[events.TaskState], row: Record) -> Head:
-    task, state = Head.read(dict(row)), events.TaskState.read(dict(row))
-    tx.emit(event, state, subject=task.id, team=task.team, traceparent=task.traceparent)
+    task = Head.read(dict(row))
+    tx.emit(event, task, subject=task.id, team=task.team, traceparent=task.traceparent)
     tx.notify(watch_key(task.id))
     return task

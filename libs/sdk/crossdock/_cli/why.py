@@ -1,0 +1,45 @@
+"""`crossdock task why`."""
+
+from datetime import datetime, timezone
+
+from crossdock._api import Record, default_api
+from crossdock._cli import output
+from crossdock._cli.output import JsonFlag
+from crossdock._cli.task_output import TaskId
+
+
+def explain(task_id: TaskId, as_json: JsonFlag = False) -> None:
+    """Say what a task waits for, its place in line, and when it may start."""
+    answer = default_api().get("/tasks/{task_id}/why", task_id=task_id)
+    if as_json:
+        return output.print_json(answer)
+    waits = answer["status"] in ("queued", "pending")
+    output.print_fields(
+        {
+            "Status": output.status(answer["status"]),
+            "Reason": answer["reason"],
+            "Place in line": answer["place"] and _place(answer),
+            "Cluster": answer["cluster"],
+            "Cluster says": answer["cluster_reason"],
+            "Stage": answer["stage"],
+            "Estimated start": _start(answer) if waits else None,
+        }
+    )
+    if answer["status"] == "failed":
+        output.note(f"For the cause: crossdock task show {answer['task_id'][:8]}")
+    return None
+
+
+def _place(answer: Record) -> str:
+    own, others = f"{answer['place']} of your team's {answer['queued']} in its queue", answer["teams_ahead"]
+    return f"{own}, after {others} other team{'s' * (others > 1)}" if others else own
+
+
+def _start(answer: Record) -> str:
+    if answer["estimated_start"] is None:
+        return "unknown"
+    start = output.moment(answer["estimated_start"])
+    seconds = round((start - datetime.now(timezone.utc)).total_seconds())
+    if seconds < 1:
+        return "now"
+    return f"{start.astimezone():%Y-%m-%d %H:%M}, in {output.duration(seconds)}, if each task runs to its time limit"

@@ -1,0 +1,205 @@
+"""The set-up as admission reads it: the bounds, and what an ask comes to on each target of its queue."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from crossdock_chassis.problems import Forbidden, Invalid, Refusal, suggestion
+from crossdock_proto.resources import Quota, Resources, describe_amount, describe_duration, gpu_kind
+from crossdock_proto.setup import Queue, Setup, Target, Team
+from crossdock_scheduler.policy import guarantees
+from crossdock_scheduler.policy.snapshot import ROUNDING, Amounts, Ask, ClusterState
+
+_ONE_CPU = Resources(cpu=1)
+_NEVER_HEARD = ClusterState("has no launcher that has reported yet")
+_MOST_REMEMBERED = 100_000
+_ASK_LESS = "Ask for less, or choose another queue."
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """A target that is large enough."""
+
+    index: int
+    target: Target
+    gpu_type: str | None
+    amounts: Amounts
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """An ask with its queue's defaults filled in."""
+
+    resources: Resources
+    time_limit: float | None
+    preemptible: bool
+    options: list[Option]
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """A team's part of the set-up."""
+
+    guaranteed: Amounts
+    limit: Amounts
+    user_limit: Amounts
+    weight: float
+
+    @classmethod
+    def of(cls, team: Team) -> "Terms":
+        return cls(team.guaranteed.amounts(), team.limit.amounts(), team.user_limit.amounts(), team.weight)
+
+
+def total_of(resources: Resources, nodes: int, gpu_type: str | None) -> Amounts:
+    amounts = {kind: amount * nodes for kind, amount in resources.amounts().items() if amount}
+    return {gpu_kind(gpu_type): amounts["gpu"], **amounts} if gpu_type and "gpu" in amounts else amounts
+
+
+def over(amounts: Amounts, bound: Amounts) -> list[str]:
+    """A kind that the bound leaves out is unlimited."""
+    return [kind for kind, amount in amounts.items() if kind in bound and amount > bound[kind] + ROUNDING]
+
+
+class Rules:
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.capacities = {name: _capacity(cluster.capacity) for name, cluster in setup.clusters.items()}
+        self.total: Counter[str] = Counter()
+        for capacity in self.capacities.values():
+            self.total.update(capacity)
+        self._terms = {name: Terms.of(team) for name, team in setup.teams.items()}
+        self._no_terms = Terms.of(Team())
+        self._known: dict[Ask, Needs | str] = {}
+
+    def terms(self, team: str) -> Terms:
+        """A team that was taken out of the set-up may still hold room."""
+        return self._terms.get(team, self._no_terms)
+
+    def needs(self, ask: Ask) -> Needs | str:
+        """Or why this set-up has no place for it."""
+        if (known := self._known.get(ask)) is None:
+            if len(self._known) >= _MOST_REMEMBERED:
+                self._known.clear()
+            try:
+                known = self._known[ask] = self.check(ask)
+            except Refusal as refusal:
+                known = self._known[ask] = refusal.problem.message
+        return known
+
+    def check(self, ask: Ask) -> Needs:
+        """Refuses what could never run, however long it waited."""
+        self._check_grant(ask.team, ask.queue)
+        needs = self.on_queue(ask)
+        faults = [self._beyond_team(ask.team, option, needs.preemptible) for option in needs.options]
+        if faults[0] and all(faults):
+            raise faults[0]
+        options = [option for option, fault in zip(needs.options, faults, strict=True) if not fault]
+        return Needs(needs.resources, needs.time_limit, needs.preemptible, options)
+
+    def on_queue(self, ask: Ask) -> Needs:
+        """As `check`, whichever team asks."""
+        queue = self.setup.queues[ask.queue]
+        resources = (
+            Resources(gpu=ask.gpu, cpu=ask.cpu, memory=ask.memory).over(queue.resources).over(_ONE_CPU)
+        )
+        _check_maximum(ask.queue, queue, resources, ask.time_limit)
+        options = list(self._options(queue, ask, resources))
+        if not options:
+            serving = ", ".join(target.cluster for target in queue.targets)
+            raise Invalid(
+                f'cluster "{ask.cluster}" does not serve queue "{ask.queue}"', f"Its clusters: {serving}."
+            )
+        lacks = [self._lack(option) for option in options]
+        if all(lacks):
+            shape = f"{ask.nodes} nodes of {resources}" if ask.nodes > 1 else resources
+            raise Invalid(
+                f'{shape} can never fit on queue "{ask.queue}": {"; ".join(dict.fromkeys(lacks))}',
+                "Ask for less, choose another queue, or have the cluster's capacity raised.",
+            )
+        return Needs(
+            resources,
+            ask.time_limit or queue.time_limit or queue.max_time_limit,
+            ask.preemptible and queue.preemptible,
+            [option for option, lack in zip(options, lacks, strict=True) if not lack],
+        )
+
+    def closed(self, cluster: str, nodes: int, states: Mapping[str, ClusterState]) -> str | None:
+        """Why the cluster takes no such task just now."""
+        state = states.get(cluster, _NEVER_HEARD)
+        if cluster not in self.setup.clusters or self.setup.clusters[cluster].drained:
+            return f'cluster "{cluster}" is drained'
+        if state.trouble:
+            return f'cluster "{cluster}" {state.trouble}'
+        if nodes > state.most_nodes:
+            return f'the launcher of cluster "{cluster}" cannot start {nodes} nodes for one task'
+        return None
+
+    def _check_grant(self, team: str, queue: str) -> None:
+        granted = self.setup.teams[team].queues if team in self.setup.teams else []
+        if queue in granted:
+            return
+        choices = ", ".join(f'"{name}"' for name in granted[:20])
+        remedy = (
+            f"Your team's queues: {choices}." if granted else "Your team has none: ask the platform team."
+        )
+        if queue in self.setup.queues:
+            raise Forbidden(f'queue "{queue}" is not granted to team "{team}"', remedy)
+        raise Invalid(f'queue "{queue}" does not exist{suggestion(queue, granted)}', remedy)
+
+    def _options(self, queue: Queue, ask: Ask, resources: Resources) -> Iterator[Option]:
+        for index, target in enumerate(queue.targets):
+            if ask.cluster in (None, target.cluster):
+                types = list(self.setup.clusters[target.cluster].capacity.gpu_types)
+                gpu_type = target.gpu_type or (types[0] if len(types) == 1 else None)
+                amounts = total_of(resources, ask.nodes, gpu_type)
+                yield Option(index, target, gpu_type if resources.gpu else None, amounts)
+
+    def _lack(self, option: Option) -> str:
+        cluster = option.target.cluster
+        capacity = self.capacities[cluster]
+        if (
+            "gpu" in option.amounts
+            and not option.gpu_type
+            and self.setup.clusters[cluster].capacity.gpu_types
+        ):
+            return f'"{cluster}" has several types of GPU, and the queue names none'
+        for kind in over(option.amounts, capacity):
+            return f'"{cluster}" has {describe_amount(kind, capacity[kind])}'
+        return ""
+
+    def _beyond_team(self, team: str, option: Option, preemptible: bool) -> Invalid | None:
+        terms, amounts = self.terms(team), option.amounts
+        bounds = {f'the limit of team "{team}"': terms.limit, "the limit for each user": terms.user_limit}
+        remedy = "Ask for less, or have the platform team raise it."
+        if not preemptible:
+            what = f'the guarantee of team "{team}"'
+            bounds[what] = {guarantees.leading_kind(amounts): 0}
+            if guarantees.speaks_of(terms.guaranteed, amounts):
+                bounds[what] = terms.guaranteed
+            remedy = "A task that cannot be preempted runs only within its team's guarantee and limits."
+        for what, bound in bounds.items():
+            for kind in over(amounts, bound):
+                asked, most = describe_amount(kind, amounts[kind]), describe_amount(kind, bound[kind])
+                return Invalid(f"{asked} is more than {what}, which is {most}", remedy)
+        return None
+
+
+def _capacity(stated: Quota) -> Amounts:
+    return {"gpu": sum(stated.gpu_types.values())} | stated.amounts()
+
+
+def _check_maximum(name: str, queue: Queue, resources: Resources, time_limit: float | None) -> None:
+    if resources.cpu == 0:
+        raise Invalid("a task needs some CPU", "Ask for more than 0, such as 0.1.")
+    if resources.gpu and resources.gpu > 1 and resources.gpu % 1:
+        raise Invalid(f"{resources.gpu:g} GPU is neither a share of one GPU nor a whole number of them")
+    maximum = queue.maximum.amounts()
+    for kind in over(resources.amounts(), maximum):
+        asked, most = describe_amount(kind, resources.amounts()[kind]), describe_amount(kind, maximum[kind])
+        raise Invalid(f'{asked} is more than queue "{name}" allows, which is {most}', _ASK_LESS)
+    longest, asked_time = queue.max_time_limit or queue.time_limit, time_limit or queue.time_limit
+    if longest and asked_time and asked_time > longest:
+        asked, most = describe_duration(asked_time), describe_duration(longest)
+        raise Invalid(
+            f'a time limit of {asked} is more than queue "{name}" allows, which is {most}', _ASK_LESS
+        )
