@@ -31,7 +31,7 @@ sys.exit(1)
 
 def test_the_last_few_are_kept_and_a_damaged_one_gives_way_to_the_one_before(stack, start, tmp_path):
     job = start(THREE_SAVES, keep_checkpoints=2)
-    assert job.wait("failed")["attempts"][0]["checkpoint_step"] in (3, None)
+    assert job.wait("failed")["attempts"][0]["checkpoint_step"] == 3
     assert re.search(r"step 3: 40 B in \d+\.\d s", job.says("Saved the checkpoint", 3))
     listed = stack.cli("task", "checkpoints", job.id[:8], "--pull", tmp_path / "pulled", "--json").stdout
     assert (tmp_path / "pulled/deep/state").read_text() == f"state 3 {job.id}"
@@ -74,6 +74,7 @@ def test_a_local_run_saves_refuses_bad_input_and_takes_sigterm_as_a_warning(stac
         + SDK
         + """
 assert task.latest_checkpoint() is None
+task.set_checkpoints(keep=1)
 write("state", 1)
 os.mkdir("empty")
 for path, step in (("missing", 1), ("empty", 1), ("state", -1), ("state", "7")):
@@ -102,6 +103,7 @@ task.save_checkpoint("state", step=2)
     assert "crossdock: Saved the checkpoint of step 2" in err
     task_id = (tmp_path / "id").read_text()
     assert stack.task(task_id)["status"] == "aborted"
+    assert len(stack.api.get("/tasks/{task_id}/checkpoints", task_id=task_id)["items"]) == 1
     fetch = (
         f"import os, crossdock; print(os.listdir(crossdock.Task.get_task({task_id!r}).latest_checkpoint()))"
     )

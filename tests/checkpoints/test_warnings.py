@@ -39,14 +39,16 @@ def test_a_script_that_says_that_it_has_finished_completes(start):
 
 def test_a_callback_hears_of_the_time_limit_in_time_to_save(start):
     source = """
-import threading
-stop = threading.Event()
-task.on_stop(lambda: (stop.set(), write("state", 1), task.save_checkpoint("state", step=9)))
-stop.wait()
+task.on_stop(lambda: (write("state", 1), task.save_checkpoint("state", step=9), sys.exit(0)))
+try:
+    time.sleep(600)
+finally:
+    print("left by itself")
 """
     job = start(SDK + source, time_limit="6s", requeue=False)
     assert job.wait("failed")["failure"]["cause"] == "time_limit"
     assert job.steps() == [9]
+    assert "left by itself" in job.console()
 
 
 def test_a_sigterm_for_the_script_alone_is_no_warning(start):

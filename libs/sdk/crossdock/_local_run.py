@@ -111,8 +111,7 @@ class LocalRun:
 
     def _finish(self, outcome: str, failed: Record | None) -> None:
         if self._closed.acquire(blocking=False):
-            # An abort's grace is too short for an upload, and Ctrl-C should not wait for one.
-            self._saver.finish(wait=self._ending[0] != "aborted")
+            self._finish_saving()
             self._undo.close()
             LEDGER.detach()
             failed = failed and diagnosed(failed, self.reporter.console.recent_lines())
@@ -125,6 +124,13 @@ class LocalRun:
                     print(
                         f"crossdock: the output that was not sent is in {self.folder.spool}", file=sys.stderr
                     )
+
+    def _finish_saving(self) -> None:
+        self._saver.close()
+        if self.folder.checkpoints.pending() and not self.folder.notice.enforced.is_set():
+            _say("Storing the last checkpoint. Ctrl-C gives it up.")
+            with suppress(KeyboardInterrupt):
+                self._saver.finish()
 
     def _outcome(self) -> tuple[str, Record | None]:
         notice = self.folder.notice

@@ -192,6 +192,10 @@ class TaskRecord:
         """
         self._configure(_sending.scheduling(None, priority, preemptible, requeue, retries))
 
+    def set_checkpoints(self, *, keep: int | None = None, volume: str | None = None) -> None:
+        """How many checkpoints stay, and a folder that its nodes share, to hold them in place of the store."""
+        self._configure(_sending.stated({"keep_checkpoints": keep, "checkpoint_volume": volume}))
+
     def set_environment(
         self, variables: Mapping[str, str] | None = None, secrets: Sequence[str] | None = None
     ) -> None:

@@ -45,16 +45,18 @@ async def add(db: Queries, team: str, place: str, digests: Sequence[str], by: st
 
 
 async def release(tx: Transaction, attempt_id: str) -> None:
-    await _release(tx, "holder = $1", attempt_id)
-    tx.notify(LOOSE_KEY)
+    if await _release(tx, "holder = $1", attempt_id):
+        tx.notify(LOOSE_KEY)
 
 
-async def _release(db: Queries, condition: str, value: object) -> None:
-    await db.execute(
+async def _release(db: Queries, condition: str, value: object) -> bool:
+    """Whether there was any such hold."""
+    loosened = await db.fetch(
         f"""WITH gone AS (DELETE FROM holds WHERE holder <> '{LASTING}' AND {condition} RETURNING *)
-            INSERT INTO loose_files (team, digest, place) SELECT team, digest, place FROM gone""",
+            INSERT INTO loose_files (team, digest, place) SELECT team, digest, place FROM gone RETURNING position""",
         value,
     )
+    return bool(loosened)
 
 
 class Collector:

@@ -37,11 +37,13 @@ class Saver:
     def start(self) -> None:
         self._thread.start()
 
-    def finish(self, wait: bool = True) -> None:
-        """Returns once the last that was handed off is stored, or has failed."""
+    def close(self) -> None:
         self._closed.set()
-        if wait:
-            self._thread.join()
+
+    def finish(self) -> None:
+        """Returns once the last that was handed off is stored, or has failed."""
+        self.close()
+        self._thread.join()
 
     def _run(self) -> None:
         last = False

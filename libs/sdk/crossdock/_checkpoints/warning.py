@@ -59,6 +59,9 @@ class Listener:
         self._notice = notice
         self._catching = self._warned = self._heard = self._closed = False
         self._next_look = 0.0
+        self._exit: SystemExit | None = None
+        self._callbacks: list[Callable[[], object]] = []
+        self._caller: threading.Thread | None = None
         self._calling = threading.Lock()
         self._catch_sigterm()
         notice.listen()
@@ -71,8 +74,11 @@ class Listener:
 
     def on_stop(self, callback: Callable[[], object]) -> None:
         self._catch_sigterm()
-        threading.Thread(target=self._call_back, args=[callback], name="crossdock-stop", daemon=True).start()
-        atexit.register(self._await_callbacks)
+        self._callbacks.append(callback)
+        if self._caller is None:
+            self._caller = threading.Thread(target=self._call_back, name="crossdock-stop", daemon=True)
+            self._caller.start()
+            atexit.register(self._await_callbacks)
 
     def close(self) -> None:
         self._closed = True
@@ -92,21 +98,30 @@ class Listener:
         self._heard = self._heard or self._notice.heard.set()
         return self._heard
 
-    def _call_back(self, callback: Callable[[], object]) -> None:
-        while not (self._closed or self._is_warned()):
+    def _call_back(self) -> None:
+        while not self._closed:
+            with self._calling:
+                if self._callbacks and not self._closed and self._is_warned() and self._hear():
+                    self._call_each()
             time.sleep(_POLL_PERIOD)
-        with self._calling:
+
+    def _call_each(self) -> None:
+        while self._callbacks:
             try:
-                if not self._closed and self._hear():
-                    callback()
+                self._callbacks.pop(0)()
+            except SystemExit as leaving:
+                self._exit = leaving
             except Exception:
                 traceback.print_exc()
+        if self._exit and not self._closed:  # By itself it would have ended only this thread.
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
     def _await_callbacks(self) -> None:
         """One may be in the middle of a save."""
         if not self._closed:
+            self._closed = True
             with self._calling:
-                self._closed = True
+                pass
 
     def _catch_sigterm(self) -> None:
         """A handler of the script's own stays."""
@@ -117,6 +132,8 @@ class Listener:
 
     def _on_sigterm(self, number: int, _frame: object) -> None:
         """Only one that the runner got too is a warning."""
+        if self._exit and not self._closed:
+            raise self._exit
         deadline = time.monotonic() + _RUNNER_SKEW
         while not self._notice.enforced.is_set() and time.monotonic() < deadline:
             if self._notice.given.is_set():

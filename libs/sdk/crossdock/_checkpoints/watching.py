@@ -52,7 +52,7 @@ class Watcher:
         self._changed_at = time.monotonic()
         self._obstacle: str | None = None
         self._complain_at = float("inf")
-        self._closed = threading.Event()
+        self._stopped = threading.Event()
         self._looking = threading.Lock()
 
     def restore(self, api: Api) -> None:
@@ -87,11 +87,14 @@ class Watcher:
             (path[len(inside) :] for path in paths if path.startswith(inside) and not _LOG.search(path)), None
         )
 
-    def finish(self, exited_well: bool) -> None:
-        """The command is over. If it was killed, its files were closed for it, and silence proves nothing."""
-        self._closed.set()
+    def stop(self) -> None:
+        """The command is over, or about to be. A kill closes its files, and silence then proves nothing."""
+        self._stopped.set()
+
+    def finish(self, status: int | None) -> None:
+        """`status` is the command's, or None if it was killed."""
         with self._looking:
-            if exited_well or self._task["checkpoint_marker"]:
+            if status == 0 or (status is not None and self._task["checkpoint_marker"]):
                 self.look(final=True)
             else:
                 self._obstacle = "the command did not exit with 0, so they may be half-written"
@@ -105,9 +108,9 @@ class Watcher:
         return copy
 
     def _run(self) -> None:
-        while not self._closed.wait(_POLL_PERIOD + len(self._seen) / 2000):
+        while not self._stopped.wait(_POLL_PERIOD + len(self._seen) / 2000):
             with self._looking:
-                if not self._closed.is_set():
+                if not self._stopped.is_set():
                     self.look()
 
     def look(self, final: bool = False) -> None:
@@ -133,6 +136,8 @@ class Watcher:
         if name := self.open_file():
             self._changed_at = time.monotonic()
             return f"{name} is open for writing"
+        if self._stopped.is_set() and not final:
+            return "the command has ended"
         if marker := self._task["checkpoint_marker"]:
             if not _written_last(marker, changes):
                 return f"{marker} was not written last"

@@ -26,12 +26,26 @@ Secrets = Annotated[
     Optional[list[str]], typer.Option(metavar="NAME", help="Pass a team secret as a variable. Repeatable.")
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Print its output, and exit with 0 only if it completes.")]
+Nodes = Annotated[Optional[int], typer.Option(metavar="N", help="Each gets the GPUs, CPUs and memory.")]
+Priority = Annotated[
+    Optional[int], typer.Option(metavar="N", help="Within your team, a higher one goes first.")
+]
+Preempt = Annotated[
+    Optional[bool],
+    typer.Option(
+        "--preempt/--no-preempt", help="With --no-preempt it runs only within your team's guarantee."
+    ),
+]
+Requeue = Annotated[
+    Optional[bool], typer.Option("--requeue/--no-requeue", help="With --no-requeue it never runs twice.")
+]
+Retries = Annotated[
+    Optional[int], typer.Option(metavar="N", help="How often to run it again after its own error.")
+]
 
-_SCHEDULING, _RESUMING = "Scheduling", "Checkpoints and output"
 
-
-def _option(panel: str, help_text: str, metavar: Optional[str] = None, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help_text, rich_help_panel=panel)
+def _resuming(metavar: str, words: str) -> Any:
+    return typer.Option(metavar=metavar, help=words, rich_help_panel="Checkpoints and output")
 
 
 def settings(
@@ -87,45 +101,29 @@ def run(
     env: Env = None,
     secret: Secrets = None,
     output_uri: Annotated[Optional[str], typer.Option(metavar="URI", help="Where its models go.")] = None,
-    nodes: Annotated[
-        Optional[int], _option(_SCHEDULING, "Each gets the GPUs, CPUs and memory. Default: 1.", "N")
-    ] = None,
-    priority: Annotated[
-        Optional[int], _option(_SCHEDULING, "Within your team, a higher one goes first. Default: 0.", "N")
-    ] = None,
-    no_preempt: Annotated[
-        bool,
-        _option(
-            _SCHEDULING, "Never preempt it. It runs only within your team's guarantee.", None, "--no-preempt"
-        ),
-    ] = False,
-    no_requeue: Annotated[
-        bool,
-        _option(_SCHEDULING, "Never run it twice, even after a preemption or a fault.", None, "--no-requeue"),
-    ] = False,
-    retries: Annotated[
-        Optional[int], _option(_SCHEDULING, "How often to run it again after its own error. Default: 0.", "N")
-    ] = None,
+    nodes: Nodes = None,
+    priority: Priority = None,
+    preempt: Preempt = None,
+    requeue: Requeue = None,
+    retries: Retries = None,
     checkpoint_dir: Annotated[
-        Optional[str],
-        _option(_RESUMING, "Save this folder as it changes, and restore it on a resume.", "PATH"),
+        Optional[str], _resuming("PATH", "Save this folder as it changes, and restore it on a resume.")
     ] = None,
     checkpoint_marker: Annotated[
-        Optional[str], _option(_RESUMING, "The file that each save writes last.", "NAME")
+        Optional[str], _resuming("NAME", "The file that each save writes last.")
     ] = None,
     checkpoint_quiet: Annotated[
-        Optional[str], _option(_RESUMING, "With no marker: the pause that ends a save. Default: 5s.", "TIME")
+        Optional[str], _resuming("TIME", "With no marker: the pause that ends a save. Default: 5s.")
     ] = None,
     checkpoint_volume: Annotated[
-        Optional[str], _option(_RESUMING, "Keep checkpoints in this shared folder, not in the store.", "PATH")
+        Optional[str], _resuming("PATH", "Keep checkpoints in this shared folder, not in the store.")
     ] = None,
-    keep_checkpoints: Annotated[Optional[int], _option(_RESUMING, "How many stay. Default: 3.", "N")] = None,
+    keep_checkpoints: Annotated[Optional[int], _resuming("N", "How many stay. Default: 3.")] = None,
     stop_signal: Annotated[
-        Optional[str],
-        _option(_RESUMING, "The warning to save and exit, such as USR1. Default: TERM.", "SIGNAL"),
+        Optional[str], _resuming("SIGNAL", "The warning to save and exit, such as USR1. Default: TERM.")
     ] = None,
     output_model: Annotated[
-        Optional[str], _option(_RESUMING, "Register this file or folder when it completes.", "PATH")
+        Optional[str], _resuming("PATH", "Register this file or folder when it completes.")
     ] = None,
     wait: Wait = False,
     as_json: JsonFlag = False,
@@ -137,11 +135,6 @@ def run(
     options = {
         "project": project,
         "output_uri": output_uri,
-        "nodes": nodes,
-        "priority": priority,
-        "preemptible": not no_preempt,
-        "requeue": not no_requeue,
-        "retries": retries,
         "checkpoint_dir": checkpoint_dir,
         "checkpoint_marker": checkpoint_marker,
         "checkpoint_quiet": checkpoint_quiet,
@@ -156,6 +149,7 @@ def run(
         "command": command,
         "enqueue": {"queue": queue or _default_queue(api)},
         **_sending.stated(options),
+        **_sending.scheduling(nodes, priority, preempt, requeue, retries),
         **settings(gpus, cpus, memory, time, image, env, secret),
     }
     packages = (

@@ -24,22 +24,6 @@ Edits = Annotated[
     Optional[list[str]],
     typer.Option("--set", metavar="Args/NAME=VALUE", help="Edit a parameter. Repeatable."),
 ]
-Nodes = Annotated[Optional[int], typer.Option(metavar="N", help="Each gets the GPUs, CPUs and memory.")]
-Priority = Annotated[
-    Optional[int], typer.Option(metavar="N", help="Within your team, a higher one goes first.")
-]
-Preempt = Annotated[
-    Optional[bool],
-    typer.Option(
-        "--preempt/--no-preempt", help="With --no-preempt it runs only within your team's guarantee."
-    ),
-]
-Requeue = Annotated[
-    Optional[bool], typer.Option("--requeue/--no-requeue", help="With --no-requeue it never runs twice.")
-]
-Retries = Annotated[
-    Optional[int], typer.Option(metavar="N", help="How often to run it again after its own error.")
-]
 
 
 @app.command("list")
@@ -135,11 +119,11 @@ def clone(
     time: run.Time = None,
     env: run.Env = None,
     secret: run.Secrets = None,
-    nodes: Nodes = None,
-    priority: Priority = None,
-    preempt: Preempt = None,
-    requeue: Requeue = None,
-    retries: Retries = None,
+    nodes: run.Nodes = None,
+    priority: run.Priority = None,
+    preempt: run.Preempt = None,
+    requeue: run.Requeue = None,
+    retries: run.Retries = None,
     wait: run.Wait = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -165,11 +149,11 @@ def edit(
     time: run.Time = None,
     env: run.Env = None,
     secret: run.Secrets = None,
-    nodes: Nodes = None,
-    priority: Priority = None,
-    preempt: Preempt = None,
-    requeue: Requeue = None,
-    retries: Retries = None,
+    nodes: run.Nodes = None,
+    priority: run.Priority = None,
+    preempt: run.Preempt = None,
+    requeue: run.Requeue = None,
+    retries: run.Retries = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Change a draft."""

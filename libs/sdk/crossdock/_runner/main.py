@@ -94,10 +94,16 @@ class Attempt:
 
     def _run_command(self, prepared: Prepared) -> Ending:
         words, watcher = self._claimed["task"]["command"], prepared.watcher
+
+        def exited(status: int) -> None:
+            if watcher:
+                watcher.stop()
+            self._events.put(status)
+
         self._reporter.enter("run")
         try:
             command = process_tree.Command(
-                words, prepared.cwd, prepared.env, self._reporter.console.feed, self._events.put
+                words, prepared.cwd, prepared.env, self._reporter.console.feed, exited
             )
         except (OSError, ValueError) as error:
             message = f'cannot run "{words[0][:200]}": {getattr(error, "strerror", error)}'
@@ -113,15 +119,15 @@ class Attempt:
         if ending.outcome == "aborted" or not (watcher or prepared.output or self._folder.checkpoints.used()):
             return ending
         self._reporter.enter("finish")
-        self._in_background(lambda: self._store_results(prepared, ending, supervisor.exited_well()))
+        self._in_background(lambda: self._store_results(prepared, ending, supervisor.own_status()))
         # Past the grace too: only the cluster's kill or an abort is worth the last checkpoint.
         while not isinstance(event := self._events.get(), Ending):
             pass
         return event
 
-    def _store_results(self, prepared: Prepared, ending: Ending, exited_well: bool) -> Ending:
+    def _store_results(self, prepared: Prepared, ending: Ending, status: int | None) -> Ending:
         if prepared.watcher:
-            prepared.watcher.finish(exited_well)
+            prepared.watcher.finish(status)
         self._saver.finish()
         try:
             if prepared.output and ending.outcome == "completed":

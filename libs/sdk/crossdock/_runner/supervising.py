@@ -72,15 +72,19 @@ class Supervisor:
         while ending is None:
             until = time.monotonic() + _TICK if self._warning else self._warn_at
             ending = self._take(next_event(self._events, until)) or self._act()
+        if self._watcher:
+            self._watcher.stop()
         self._folder.notice.enforced.set()
         self._command.end(ending.grace)
         return ending
 
-    def exited_well(self) -> bool:
-        """With 0 and by itself. Where the signal killed a wrapper script, what that had started counts."""
-        if self._wrapper_died:
-            return set(self._command.orphans_statuses) == {0}
-        return self._status == 0
+    def own_status(self) -> int | None:
+        """None if it was killed. Where the warning killed a wrapper script, what that had started counts."""
+        if self._status is None:
+            return None
+        statuses = self._command.orphans_statuses if self._wrapper_died and self._warning else [self._status]
+        killed = not statuses or min(statuses) < 0 or 128 + signal.SIGKILL in statuses
+        return None if killed else max(statuses)
 
     def _take(self, event: Event | None) -> Ending | None:
         if isinstance(event, Warned):
