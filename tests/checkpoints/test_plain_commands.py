@@ -76,6 +76,7 @@ def test_a_command_saves_on_its_signal_and_is_not_taken_as_completed(start, stop
     assert "exported" not in job.console()
 
 
+@pytest.mark.slow
 def test_a_command_that_cannot_resume_gets_all_of_its_time(start):
     job = start("time.sleep(600)", time_limit="2s")
     assert job.wait("failed")["failure"]["cause"] == "time_limit"

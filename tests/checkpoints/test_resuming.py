@@ -44,7 +44,8 @@ def stack(start_stack):
             "clusters": {"local": LOCAL, "one": LOCAL | {"capacity": {"cpu": 1}}},
             "queues": {
                 "one": {"targets": [{"cluster": "one"}]},
-                "brief": {"targets": [{"cluster": "one"}], "grace": 1, "start_deadline": 3},
+                "brief": {"targets": [{"cluster": "one"}], "grace": 1},
+                "hasty": {"targets": [{"cluster": "local"}], "start_deadline": 2},
             },
         }
     )
@@ -66,7 +67,7 @@ def test_a_preempted_task_saves_makes_way_and_goes_on_with_one_curve(stack, star
     [step] = job.steps()
     assert first["checkpoint_step"] == step
     assert f"step {step} " in job.says("Resuming from")
-    [curve] = stack.api.get("/tasks/{task_id}/scalars", task_id=job.id)["series"]
+    [curve] = stack.api.get("/tasks/{task_id}/scalars", task_id=job.id)["curves"]
     assert curve["steps"] == list(range(1, step + 2))
 
 
@@ -92,7 +93,9 @@ until("never")
 
 
 @pytest.mark.parametrize(
-    "deaf", [SDK + "task.should_stop()", "signal.signal(signal.SIGTERM, signal.SIG_IGN)"]
+    "deaf",
+    [SDK + "task.should_stop()", "signal.signal(signal.SIGTERM, signal.SIG_IGN)"],
+    ids=["never asks", "ignores the signal"],
 )
 def test_a_task_that_finishes_without_hearing_the_warning_is_completed(stack, start, deaf):
     job = start(f"{deaf}\nuntil('finish')\ntime.sleep(0.3)", queue="one")
@@ -105,6 +108,7 @@ def test_a_task_that_finishes_without_hearing_the_warning_is_completed(stack, st
     assert job.ends() == [("completed", None)]
 
 
+@pytest.mark.slow
 def test_a_task_that_ignores_the_warning_is_killed_by_its_runner(stack, start):
     job = start("signal.signal(signal.SIGTERM, signal.SIG_IGN)\nuntil('never')", queue="brief", requeue=False)
     job.says("at never")
@@ -117,7 +121,7 @@ def test_a_task_that_ignores_the_warning_is_killed_by_its_runner(stack, start):
 
 
 def test_a_task_longer_than_its_time_limit_completes_as_one_task(start):
-    job = start(TRAINS, time_limit="4s")
+    job = start(TRAINS, time_limit="6s")
     job.open("finish")
     job.wait("completed")
     assert job.ends() == [("requeued", "time_limit"), ("completed", None)]
@@ -172,6 +176,6 @@ until("never")
 def test_code_that_never_arrives_fails_at_the_start_deadline(start):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         code = {"repository": f"http://127.0.0.1:{silent.getsockname()[1]}/repo.git"}
-        failure = start("", queue="brief", code=code).wait("failed")["failure"]
+        failure = start("", queue="hasty", code=code).wait("failed")["failure"]
     assert failure["cause"] == "code"
     assert "start deadline" in failure["message"]

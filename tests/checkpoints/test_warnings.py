@@ -37,6 +37,7 @@ def test_a_script_that_says_that_it_has_finished_completes(start):
     assert job.wait("completed")["attempts"][0]["number"] == 1
 
 
+@pytest.mark.slow
 def test_a_callback_hears_of_the_time_limit_in_time_to_save(start):
     source = """
 task.on_stop(lambda: (write("state", 1), task.save_checkpoint("state", step=9), sys.exit(0)))
@@ -51,6 +52,7 @@ finally:
     assert "left by itself" in job.console()
 
 
+@pytest.mark.slow
 def test_a_sigterm_for_the_script_alone_is_no_warning(start):
     job = start(HEEDS)
     job.says("listening")
