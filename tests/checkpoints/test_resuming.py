@@ -67,7 +67,7 @@ def test_a_preempted_task_saves_makes_way_and_goes_on_with_one_curve(stack, star
     [step] = job.steps()
     assert first["checkpoint_step"] == step
     assert f"step {step} " in job.says("Resuming from")
-    [curve] = stack.api.get("/tasks/{task_id}/scalars", task_id=job.id)["curves"]
+    [curve] = stack.api.get("/tasks/{task_id}/scalars", task_id=job.id)["items"]
     assert curve["steps"] == list(range(1, step + 2))
 
 
