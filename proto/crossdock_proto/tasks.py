@@ -249,6 +249,7 @@ class Why(Contract):
     task_id: Id
     status: TaskStatus
     reason: str | None
+    failure: Failure | None = None
     obstacles: list[Obstacle] = Field(default_factory=list)
     """What holds back a queued task, over all its targets."""
     place: int | None = None

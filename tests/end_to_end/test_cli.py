@@ -18,7 +18,7 @@ def test_a_task_from_run_to_delete(stack, tmp_path):
     assert (waited.returncode, "the command exited with status 2" in waited.stderr) == (1, True)
 
     assert "hi" in stack.cli("task", "logs", "-f", task_id).stdout
-    assert stack.cli("task", "why", task_id).stdout.startswith("failed (exit_code)")
+    assert stack.cli("task", "why", task_id).stdout.split()[:4] == ["Status", "failed", "Cause", "exit_code:"]
     for shown in (
         stack.cli("task", "show", task_id).stdout,
         stack.cli("task", "list", "--status", "FAILED").stdout,

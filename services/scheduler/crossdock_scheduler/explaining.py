@@ -29,7 +29,9 @@ class Explainer:
 
     async def why(self, task_id: str) -> Why:
         task = await tasks.head(self._db, task_id)
-        why = Why(task_id=task.id, status=task.status, reason=task.reason, stage=task.stage)
+        why = Why(
+            task_id=task.id, status=task.status, reason=task.reason, failure=task.failure, stage=task.stage
+        )
         if task.status == TaskStatus.QUEUED:
             async with self._one_at_a_time:
                 await self._explain_wait(why)

@@ -12,7 +12,6 @@ from crossdock._cli import checkpoints, following, journey, output, run, task_ou
 from crossdock._cli.output import JsonFlag
 from crossdock._cli.setup import describe_resources
 from crossdock._cli.task_output import TaskId
-from crossdock._cli.why import explain
 from crossdock._limits import in_units
 from crossdock._task_record import ENDED, next_state, status_words
 from crossdock.errors import Invalid
@@ -84,16 +83,6 @@ def show(
             raise Invalid(f"no job has been recorded for attempt {number}")
         return output.print_json(rendered) if as_json else print(output.text(rendered["text"]).plain)
     return output.print_json(found) if as_json else output.print_fields(_fields(found))
-
-
-@app.command()
-def why(task: TaskId, as_json: JsonFlag = False) -> None:
-    """Say what a task is waiting for, or why it ended."""
-    state = next_state(default_api(), task, None)
-    if as_json:
-        return output.print_json(state)
-    remedy = state["failure"] and state["failure"]["remedy"]
-    return print(output.text("\n".join(filter(None, (following.describe(state), remedy)))).plain)
 
 
 @app.command()
@@ -205,7 +194,6 @@ def delete(task: TaskId) -> None:
 
 for _command in (following.logs, task_output.metrics, journey.journey, checkpoints.checkpoints):
     app.command()(_command)
-app.command("why")(explain)
 
 
 def _edit(task: str, edits: Optional[list[str]], name: Optional[str], settings: Record) -> Record:

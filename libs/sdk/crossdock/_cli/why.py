@@ -8,16 +8,19 @@ from crossdock._cli.output import JsonFlag
 from crossdock._cli.task_output import TaskId
 
 
-def explain(task_id: TaskId, as_json: JsonFlag = False) -> None:
-    """Say what a task waits for, its place in line, and when it may start."""
+def why(task_id: TaskId, as_json: JsonFlag = False) -> None:
+    """Say what a task waits for, its place in line and when it may start; or why it ended."""
     answer = default_api().get("/tasks/{task_id}/why", task_id=task_id)
     if as_json:
         return output.print_json(answer)
+    failure = answer["failure"] or {}
     waits = answer["status"] in ("queued", "pending")
     output.print_fields(
         {
             "Status": output.status(answer["status"]),
             "Reason": answer["reason"],
+            "Cause": answer["failure"] and f"{failure['cause']}: {failure['message']}",
+            "Next step": failure.get("remedy"),
             "Place in line": answer["place"] and _place(answer),
             "Cluster": answer["cluster"],
             "Cluster says": answer["cluster_reason"],
@@ -25,8 +28,6 @@ def explain(task_id: TaskId, as_json: JsonFlag = False) -> None:
             "Estimated start": _start(answer) if waits else None,
         }
     )
-    if answer["status"] == "failed":
-        output.note(f"For the cause: crossdock task show {answer['task_id'][:8]}")
     return None
 
 
