@@ -12,6 +12,7 @@ from crossdock._cli import checkpoints, following, journey, output, run, task_ou
 from crossdock._cli.output import JsonFlag
 from crossdock._cli.setup import describe_resources
 from crossdock._cli.task_output import TaskId
+from crossdock._cli.why import why
 from crossdock._limits import in_units
 from crossdock._task_record import ENDED, next_state, status_words
 from crossdock.errors import Invalid
@@ -192,7 +193,7 @@ def delete(task: TaskId) -> None:
     output.note("Deleted.")
 
 
-for _command in (following.logs, task_output.metrics, journey.journey, checkpoints.checkpoints):
+for _command in (following.logs, task_output.metrics, why, journey.journey, checkpoints.checkpoints):
     app.command()(_command)
 
 
