@@ -2,6 +2,9 @@
 
 import json
 import re
+import subprocess
+import sys
+from subprocess import PIPE
 
 from crossdock_proto.attempts import Cause
 
@@ -38,3 +41,27 @@ def test_the_sdk_sets_them_a_clone_keeps_them_and_an_edit_changes_only_what_it_n
 def test_the_manual_has_every_cause(pytestconfig):
     section = (pytestconfig.rootpath / "docs/tasks.md").read_text().split("## Causes")[1].split("\n## ")[0]
     assert set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)) - {"cause"} == set(Cause)
+
+
+def test_whoever_follows_a_task_is_told_of_a_requeue_and_carried_through_it(stack, tmp_path):
+    gate, script = (
+        tmp_path / "gate",
+        "echo began; until [ -e $0 ]; do sleep 0.05; done; mkdir $0.once 2>&- && exit 3; echo done",
+    )
+    task_id = stack.submit(["sh", "-c", script, str(gate)], retries=1)
+    command = [sys.executable, "-m", "crossdock", "task", "logs", "--follow", task_id[:8]]
+    with subprocess.Popen(command, env=stack.env, stdout=PIPE, stderr=PIPE, text=True) as follower:
+        assert follower.stdout.readline() == "began\n"
+        gate.touch()
+        console, notes = follower.communicate()
+
+    assert console.endswith("--- attempt 2 ---\nbegan\ndone\n")
+    assert notes.count('Attempt 1 on "local" ended (exit_code): the command exited with status 3') == 1
+    shown = stack.cli("task", "show", task_id).stdout
+    assert re.search(
+        r"1: requeued \(exit_code\), cluster local.*\n +the command exited.*\n +2: completed", shown
+    )
+
+    (tmp_path / "gate.once").rmdir()
+    waited = stack.cli("task", "clone", task_id, "--queue", "local", "--wait")
+    assert "The task is back in its queue." in waited.stderr

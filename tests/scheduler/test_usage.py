@@ -14,7 +14,7 @@ from tests.harness.sleeping import cluster, sleep
 
 FORMULA = '=HYPERLINK("x","y"), naïve'
 SETUP = {
-    "clusters": {"east": cluster(gpu=8, gpu_types={"a100": 8}), "west": cluster(gpu=8)},
+    "clusters": {"east": cluster(gpu_types={"a100": 8}), "west": cluster(gpu=8)},
     "queues": {name: {"resources": {"gpu": 1}, "targets": [{"cluster": name}]} for name in ("east", "west")},
     "teams": {
         "red": {"queues": ["east", "west"]},
@@ -71,7 +71,7 @@ def hours(api, by, **query):
         ("team", {"blue": 1.5, "default": 0, "green": 0, "red": 24}),
         ("user", {"ada": 10, "bo": 14, "cy": 1.5}),
         ("project", {"blue Chat": 1.5, "red Chat": 10, f"red {FORMULA}": 14}),
-        (["cluster", "queue"], {"east east": 10, "west west": 15.5}),
+        (["cluster", "gpu_type"], {"east a100": 10, "west None": 15.5}),
     ],
 )
 def test_hours_add_up_by_each_dimension_and_stay_when_their_task_is_deleted(site, by, expected):
@@ -125,7 +125,7 @@ def test_live_use_stands_beside_the_guarantee_limit_and_budget(site):
     [row], [team] = report["rows"], report["teams"]
     assert (row["attempts"], row["gpu"], row["cpu"], row["memory"]) == (1, 2, 3, 2**30)
     assert row["gpu_hours"] == pytest.approx(2 * 30 * 24, abs=1)
-    assert team["used"]["gpu"] == 2
+    assert team["used"]["gpu_types"] == {"a100": 2}
     renews, now = (datetime.fromisoformat(each) for each in (team["budget"]["renews_at"], report["until"]))
     assert f"{renews:%A %H:%M}" == "Monday 00:00"
     assert team["budget"]["spent"] == pytest.approx(2 * (168 - (renews - now).total_seconds() / 3600))

@@ -47,7 +47,7 @@ def follow(api: Api, task_id: str, console: bool) -> Record:
         with _narrating(api, task_id):
             print_console(console_lines(api, task_id, follow=True))
     else:
-        _narrate(api, task_id)
+        _narrate(api, task_id, len(_requeued(api, task_id)))
     return dict(api.get("/tasks/{task_id}", task_id=task_id))
 
 
@@ -80,9 +80,9 @@ def describe(task: Record) -> str:
     return ": ".join(filter(None, (task["status"], task["reason"] or task["stage"])))
 
 
-def _narrate(api: Api, task_id: str) -> None:
+def _narrate(api: Api, task_id: str, known: int) -> None:
+    """The first `known` requeues are no news."""
     state, told = next_state(api, task_id, None), None
-    known = len(_requeued(api, task_id))
     while state["status"] not in ENDED:
         untold = state["reason"] not in (None, told)
         before, state = (
@@ -117,10 +117,11 @@ def _describe_requeue(attempt: Record) -> str:
 @contextmanager
 def _narrating(api: Api, task_id: str) -> Iterator[None]:
     """Beside a block that lasts until the task has ended."""
+    known = len(_requeued(api, task_id))
 
     def narrate() -> None:
         with suppress(CrossdockError):  # The console's reader meets the same error, and reports it.
-            _narrate(api, task_id)
+            _narrate(api, task_id, known)
 
     narrator = threading.Thread(target=narrate, daemon=True)
     narrator.start()

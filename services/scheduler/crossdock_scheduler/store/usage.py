@@ -15,7 +15,7 @@ WITH bounds AS (
     SELECT $1::timestamptz AT TIME ZONE 'UTC' AS since, $2::timestamptz AT TIME ZONE 'UTC' AS until,
         $3::text AS unit, ('1 ' || $3)::interval AS length
 ), chosen AS NOT MATERIALIZED (
-    SELECT * FROM attempts WHERE cluster IS NOT NULL {filters}
+    SELECT * FROM attempts WHERE cluster IS NOT NULL AND (released_at IS NULL OR released_at > $1) {filters}
 ), stints AS (
     SELECT {keys}, gpu, cpu, greatest(node_at AT TIME ZONE 'UTC', since) AS began,
         least(ended_at AT TIME ZONE 'UTC', until) AS ended
@@ -105,6 +105,7 @@ async def budgets(db: Queries, stated: Mapping[str, Budget], now: datetime) -> d
             sum(gpu * extract(epoch FROM least(ended_at, $3) - greatest(node_at, since))::float8) / 3600, 0
         ) AS spent
         FROM periods LEFT JOIN attempts ON attempts.team = periods.team AND cluster IS NOT NULL
+            AND (released_at IS NULL OR released_at > $3 - interval '32 days')
             AND node_at < $3 AND (ended_at IS NULL OR ended_at > since)
         GROUP BY periods.team, renews_at""",
         list(stated),
