@@ -86,6 +86,8 @@ def train(args, log, folder):
     import transformers
     from peft import LoraConfig, get_peft_model
 
+    from crossdock import huggingface
+
     class Report(transformers.TrainerCallback):
         def on_log(self, _args, state, _control, logs, **_):
             for name in ("loss", "learning_rate", "grad_norm"):
@@ -132,7 +134,7 @@ def train(args, log, folder):
         callbacks=[Report()],
     )
     trainer.remove_callback(transformers.PrinterCallback)
-    trainer.train()
+    huggingface.train(trainer)  # Saves every ten minutes and on a warning, and resumes.
     eval_loss = trainer.evaluate()["eval_loss"]
     log.report_single_value("eval_loss", eval_loss)
     print(f"eval_loss {eval_loss:.4f}")
