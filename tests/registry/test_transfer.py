@@ -173,7 +173,7 @@ def test_a_transfer_rides_out_failing_connections(api, make, tmp_path):
 def test_bytes_that_do_not_match_their_digest_never_count(store, api, make, size):
     def garble(method, url, options):
         if method == "PUT":
-            options["body"] = bytes(int(options["headers"]["Content-Length"]))
+            options["body"] = bytes(len(options["body"]))
 
     path, api.transport.fault = make(size), garble
     with pytest.raises(errors.Invalid, match="do not have the digest"):
