@@ -129,9 +129,9 @@ async def test_what_the_bus_lost_before_a_later_event_is_resent(pair):
         await kept(sink, 1)
         publish = source.bus.publish
 
-        async def lose(subject, message):
-            if message.data["value"] == 3:
-                await publish(subject, message)
+        async def lose(subject, message_id, message):
+            if json.loads(message)["data"]["value"] == 3:
+                await publish(subject, message_id, message)
 
         source.bus.publish = lose
         await send(source, 1, 2, 3)

@@ -11,7 +11,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.api import StreamConfig
 
-from crossdock_proto.messages import STREAM, STREAM_SUBJECTS, Message
+from crossdock_proto.messages import STREAM, STREAM_SUBJECTS
 
 log = logging.getLogger(__name__)
 
@@ -59,11 +59,10 @@ class Bus:
         except nats.js.errors.NotFoundError:
             await self.jetstream.add_stream(_STREAM)
 
-    async def publish(self, subject: str, message: Message) -> None:
+    async def publish(self, subject: str, message_id: str, message: str) -> None:
         """Returns once JetStream has stored it."""
-        headers = {"Nats-Msg-Id": message.id, "Content-Type": "application/cloudevents+json"}
-        body = message.model_dump_json(exclude_none=True).encode()
-        await self.jetstream.publish(subject, body, headers=headers)
+        headers = {"Nats-Msg-Id": message_id, "Content-Type": "application/cloudevents+json"}
+        await self.jetstream.publish(subject, message.encode(), headers=headers)
 
     async def close(self) -> None:
         if self.connected.is_set():

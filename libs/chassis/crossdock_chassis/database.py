@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import asyncpg
 from asyncpg import Record
 from pydantic_core import to_json
 
+from crossdock_chassis.deferring import Deferred
 from crossdock_chassis.migrating import migrate
 from crossdock_chassis.problems import TooLarge
 from crossdock_chassis.settings import BadSettings
@@ -40,7 +41,7 @@ MAX_MESSAGE_BYTES = 900 * 1024
 _FLUSH = """
 WITH stored AS (
     INSERT INTO outbox (subject, message)
-    SELECT subject, message::jsonb FROM unnest($1::text[], $2::text[]) AS emitted (subject, message)
+    SELECT subject, message::json FROM unnest($1::text[], $2::text[]) AS emitted (subject, message)
 )
 SELECT pg_notify($3, key) FROM unnest($4::text[]) AS key
 """
@@ -53,19 +54,25 @@ class Queries:
         self._executor = executor
 
     async def execute(self, query: str, *values: Any) -> str:
-        return await self._executor.execute(query, *values)
+        return await (await self._ready()).execute(query, *values)
 
     async def executemany(self, query: str, rows: list[tuple[Any, ...]]) -> None:
-        await self._executor.executemany(query, rows)
+        await (await self._ready()).executemany(query, rows)
 
     async def fetch(self, query: str, *values: Any) -> list[Record]:
-        return await self._executor.fetch(query, *values)
+        return await (await self._ready()).fetch(query, *values)
+
+    async def fetchmany(self, query: str, rows: list[tuple[Any, ...]]) -> list[Record]:
+        return await (await self._ready()).fetchmany(query, rows)
 
     async def fetchrow(self, query: str, *values: Any) -> Record | None:
-        return await self._executor.fetchrow(query, *values)
+        return await (await self._ready()).fetchrow(query, *values)
 
     async def fetchval(self, query: str, *values: Any) -> Any:
-        return await self._executor.fetchval(query, *values)
+        return await (await self._ready()).fetchval(query, *values)
+
+    async def _ready(self) -> "asyncpg.Pool | asyncpg.pool.PoolConnectionProxy":
+        return self._executor
 
 
 class Transaction(Queries):
@@ -75,6 +82,16 @@ class Transaction(Queries):
         self._messages: list[tuple[str, str]] = []
         self._keys: set[str] = set()
         self._after: list[Callable[[], None]] = []
+        self._deferred = Deferred()
+
+    def defer(
+        self, key: Hashable, query: str, *values: Any, then: Callable[[Record], None] | None = None
+    ) -> None:
+        """Write before the next query or the commit, together with its like. `then` gets each row returned.
+
+        `key` names the record: writes under one key keep their order, and others may overtake them.
+        """
+        self._deferred.add(key, query, values, then)
 
     def emit(
         self,
@@ -98,7 +115,7 @@ class Transaction(Queries):
             traceparent=traceparent,
             data=kind.data.__pydantic_serializer__.to_python(data, mode="json"),
         )
-        written = message.model_dump_json()
+        written = message.model_dump_json(exclude={"sequence"}, exclude_none=True)
         if len(written.encode()) > MAX_MESSAGE_BYTES:
             raise TooLarge(f"the {kind.name} {kind.kind} would be over {MAX_MESSAGE_BYTES // 1024} KiB")
         self._messages.append((kind.subject(source, scope or team or "all"), written))
@@ -109,8 +126,11 @@ class Transaction(Queries):
         self.emit(SPAN_RECORDED, span, subject=span.span_id, team=span.team, traceparent=span.traceparent)
         self.export(span)
 
-    def export(self, span: Span) -> None:
-        self.after_commit(lambda: self._database.telemetry.export(span))
+    def export(self, span: Span | Record) -> None:
+        """A row with no `span_id` is passed over."""
+        telemetry = self._database.telemetry
+        if telemetry.exporting and (isinstance(span, Span) or span["span_id"]):
+            self.after_commit(lambda: telemetry.export(Span.read(dict(span))))
 
     def notify(self, key: str) -> None:
         """At commit, wake whoever watches `key` in any replica of this service."""
@@ -119,7 +139,19 @@ class Transaction(Queries):
     def after_commit(self, action: Callable[[], None]) -> None:
         self._after.append(action)
 
+    async def _ready(self) -> "asyncpg.Pool | asyncpg.pool.PoolConnectionProxy":
+        if groups := self._deferred.groups:
+            self._deferred = Deferred()
+            for query, rows, then in groups:
+                if then is None:
+                    await self._executor.executemany(query, rows)
+                else:
+                    for row in await self._executor.fetchmany(query, rows):
+                        then(row)
+        return self._executor
+
     async def _flush(self) -> None:
+        await self._ready()
         if self._keys:
             subjects, messages = [each for each, _ in self._messages], [each for _, each in self._messages]
             await self.execute(_FLUSH, subjects, messages, self._database.schema, list(self._keys))

@@ -11,6 +11,9 @@ from crossdock_chassis.replicas import Replicas
 from crossdock_proto.messages import Backlog, Message
 
 _BATCH = 500
+_PAUSE_A_MESSAGE = 0.0005
+"""Seconds of rest for each message published, so that under load they go, and are consumed, in batches."""
+_LONGEST_PAUSE = 0.03
 
 # A relay that freezes while it holds the lock must not keep the next one waiting.
 _LOCK = """
@@ -28,7 +31,10 @@ WITH fresh AS (
 UPDATE outbox_state SET numbered = last FROM (SELECT max(sequence) AS last FROM numbered) AS newest
 WHERE last IS NOT NULL
 """
-_AFTER = "SELECT sequence, subject, message FROM outbox WHERE sequence > $1 ORDER BY sequence LIMIT $2"
+_AFTER = """
+SELECT sequence, subject, message ->> 'id' AS id, message::text FROM outbox
+WHERE sequence > $1 ORDER BY sequence LIMIT $2
+"""
 _PRUNE = """
 DELETE FROM outbox
 WHERE created_at < now() - interval '7 days' AND sequence <= (SELECT published FROM outbox_state)
@@ -46,7 +52,8 @@ class Relay:
         await self._bus.ensure_stream()
         with self._replicas.watch(OUTBOX_KEY) as committed:
             while True:
-                if await self._publish_some() < _BATCH:
+                if (published := await self._publish_some()) < _BATCH:
+                    await asyncio.sleep(min(_LONGEST_PAUSE, published * _PAUSE_A_MESSAGE))
                     await committed.wait(self._delay / 4 or 30)
 
     async def prune(self) -> None:
@@ -59,7 +66,7 @@ class Relay:
         latest = await self._database.fetchval("SELECT numbered FROM outbox_state")
         backlog, room = Backlog(messages=[], latest=latest), MAX_MESSAGE_BYTES
         for row in await self._database.fetch(_AFTER, int(request.data), _BATCH):
-            message = _numbered(row)
+            message = Message.read(_numbered(row))
             room -= len(message.model_dump_json().encode())
             if room < 0 and backlog.messages:
                 break
@@ -72,12 +79,15 @@ class Relay:
             await tx.execute(_NUMBER, state["numbered"], self._delay, _BATCH)
             rows = await tx.fetch(_AFTER, state["published"], _BATCH)
         if rows:
-            await asyncio.gather(*(self._bus.publish(row["subject"], _numbered(row)) for row in rows))
+            await asyncio.gather(
+                *(self._bus.publish(row["subject"], row["id"], _numbered(row)) for row in rows)
+            )
             await self._database.execute(
                 "UPDATE outbox_state SET published = greatest(published, $1)", rows[-1]["sequence"]
             )
         return len(rows)
 
 
-def _numbered(row: Record) -> Message:
-    return Message.read(row["message"] | {"sequence": f"{row['sequence']:020}"})
+def _numbered(row: Record) -> str:
+    """Spliced in as text, which spares parsing the message only to write it again."""
+    return f'{{"sequence":"{row["sequence"]:020}",{row["message"].removeprefix("{")}'

@@ -39,6 +39,7 @@ def run(environments: Mapping[str, Mapping[str, str]]) -> None:
     gc.disable()  # Imports make no garbage, and looking for it would add a sixth to the start.
     services = [load_service(name) for name in environments]
     gc.freeze()
+    gc.set_threshold(20_000)  # A request frees what it makes, so frequent looks would find little.
     gc.enable()
     planned = [(service, service.settings.from_env(environments[service.name])) for service in services]
     logs.configure(planned[0][1].log_level)

@@ -22,6 +22,10 @@ class Telemetry:
 
             self._processor = export.BatchSpanProcessor(OTLPSpanExporter())
 
+    @property
+    def exporting(self) -> bool:
+        return self._processor is not None
+
     def export(self, span: Span) -> None:
         if self._processor is not None and span.ended_at is not None:
             self._processor.on_end(_readable(span))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 
 import aiohttp
 from starlette.datastructures import MutableHeaders
@@ -9,9 +10,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 from yarl import URL
 
+from crossdock_chassis.batching import Batcher
 from crossdock_chassis.database import DATABASE_DOWN
 from crossdock_chassis.dependencies import missing_token
-from crossdock_chassis.problems import Refusal, Unavailable
+from crossdock_chassis.problems import Refusal, Unauthenticated, Unavailable
 from crossdock_chassis.service import Chassis
 from crossdock_chassis.web import answer_to
 from crossdock_gateway import public, tokens
@@ -39,6 +41,7 @@ class FrontDoor:
     def __init__(self, own_routes: ASGIApp, chassis: Chassis) -> None:
         self._own_routes = own_routes
         self._chassis = chassis
+        self._identify = Batcher(partial(tokens.identify, chassis.database))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
@@ -58,7 +61,12 @@ class FrontDoor:
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise missing_token()
         if token.startswith(TOKEN_PREFIX):
-            token = self._chassis.keys.sign(await tokens.identify(self._chassis.database, token))
+            if (identity := await self._identify(token)) is None:
+                raise Unauthenticated(
+                    "the token is unknown, expired or revoked",
+                    "Ask a team admin to run `crossdock token create`.",
+                )
+            token = self._chassis.keys.sign(identity)
         else:
             self._chassis.keys.verify(token)
         headers["authorization"] = f"Bearer {token}"

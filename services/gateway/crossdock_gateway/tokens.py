@@ -4,12 +4,13 @@ import hashlib
 from datetime import timedelta
 from typing import Annotated
 
+from asyncpg import Record
 from fastapi import APIRouter
 
 from crossdock_chassis import paging
 from crossdock_chassis.database import Database
 from crossdock_chassis.dependencies import Db, OtherServices, Peer, Viewer, provided
-from crossdock_chassis.problems import Conflict, Forbidden, Unauthenticated
+from crossdock_chassis.problems import Conflict, Forbidden
 from crossdock_gateway import members, rights
 from crossdock_gateway.vault import Vault
 from crossdock_proto import events
@@ -31,12 +32,17 @@ def _hash(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
-async def identify(db: Database, token: str) -> Identity:
-    row = await db.fetchrow("SELECT * FROM live_tokens WHERE sha256 = $1", _hash(token))
-    if row is None:
-        raise Unauthenticated(
-            "the token is unknown, expired or revoked", "Ask a team admin to run `crossdock token create`."
-        )
+async def identify(db: Database, tokens: list[str]) -> list[Identity | None]:
+    """None for one that is unknown, expired or revoked."""
+    hashes = [_hash(token) for token in tokens]
+    rows = await db.fetchmany(
+        "SELECT * FROM live_tokens WHERE sha256 = $1", [(each,) for each in set(hashes)]
+    )
+    known = {row["sha256"]: _identity(row) for row in rows}
+    return [known.get(each) for each in hashes]
+
+
+def _identity(row: Record) -> Identity:
     if row["cluster"]:
         return Identity(kind="launcher", name=row["cluster"])
     return Identity(

@@ -11,6 +11,7 @@ from crossdock_proto.clusters import HostCluster
 from crossdock_proto.messages import report_subject
 from crossdock_scheduler import deadlines, handlers
 from crossdock_scheduler.explaining import Explainer
+from crossdock_scheduler.intake import Intake
 from crossdock_scheduler.placing import Placer
 from crossdock_scheduler.reports import Reports
 from crossdock_scheduler.routes import attempts, launchers, setup, tasks, usage
@@ -27,8 +28,8 @@ class SchedulerSettings(Settings):
 
 async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     db, setups = chassis.database, Setups(settings.local_cluster)
-    vetting, snapshots = Vetting(setups, chassis.peers), Snapshots()
-    chassis.provide(setups, vetting, Explainer(db, setups, snapshots))
+    vetting, snapshots = Vetting(db, setups, chassis.peers), Snapshots()
+    chassis.provide(setups, vetting, Intake(db), Explainer(db, setups, snapshots))
     chassis.standings.answer_with(partial(standing, db))
     chassis.bus.listen(report_subject("*"), Reports(db, chassis.peers, chassis.keys).receive, shared=True)
     chassis.consume(

@@ -34,7 +34,7 @@ async def _not_stopped(tx: Transaction, task: tasks.Head, attempt: StoredAttempt
     if attempt.released_at is not None:
         return
     if attempt.cluster is not None:
-        attempts.announce(tx, events.ATTEMPT_OVERDUE, task, await attempts.change(tx, attempt, overdue=True))
+        attempts.announce(tx, events.ATTEMPT_OVERDUE, task, attempts.change(tx, attempt, overdue=True))
         return
     failure = Failure(
         cause=Cause.LOST,

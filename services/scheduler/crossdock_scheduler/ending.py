@@ -26,23 +26,23 @@ async def abort(tx: Transaction, task: tasks.Head, reason: str) -> None:
         return
     attempt, at = await attempts.live(tx, task.id), now()
     if attempt is None:
-        await journeys.end(tx, task, at, "aborted")
+        journeys.end(tx, task, at, "aborted")
         await tasks.change(tx, task, status=TaskStatus.ABORTED, reason=reason, ended_at=at)
         tx.notify(ADMISSION_KEY)
     elif attempt.claimant is None:
-        await call_off(tx, task, await attempts.change(tx, attempt, abort_reason=reason), None)
+        await call_off(tx, task, attempts.change(tx, attempt, abort_reason=reason), None)
     elif attempt.abort_reason is None:
         stop_by = min(filter(None, [attempt.stop_by, at + STOP_GRACE + EXIT_TIME]))
-        await attempts.change(tx, attempt, abort_reason=reason, stop_by=stop_by)
+        attempts.change(tx, attempt, abort_reason=reason, stop_by=stop_by)
         await tasks.change(tx, task, reason=f"stopping: {reason}")
 
 
 async def preempt(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, reason: str) -> None:
     if attempt.claimant is None:
-        await call_off(tx, task, await attempts.change(tx, attempt, move_reason=reason), None)
+        await call_off(tx, task, attempts.change(tx, attempt, move_reason=reason), None)
     else:
         stop_by = now() + timedelta(seconds=attempt.grace) + EXIT_TIME
-        await attempts.change(tx, attempt, move_reason=reason, stop_by=stop_by)
+        attempts.change(tx, attempt, move_reason=reason, stop_by=stop_by)
         await tasks.change(tx, task, reason=f"being preempted: {reason}")
 
 
@@ -52,7 +52,7 @@ async def withdraw(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, to
     message = (
         f'cluster "{attempt.cluster}" left it pending for {waited}{because}, and "{to_cluster}" has room'
     )
-    attempt = await attempts.change(tx, attempt, move_reason=message)
+    attempt = attempts.change(tx, attempt, move_reason=message)
     await call_off(tx, task, attempt, Failure(cause=Cause.WITHDRAWN, message=message))
 
 
@@ -79,15 +79,15 @@ async def finish(
     at = max(at, attempt.started_at or attempt.created_at)
     if attempt.cluster is None:
         columns["released_at"] = at
-    attempt = await attempts.change(tx, attempt, outcome=outcome, failure=failure, ended_at=at, **columns)
+    attempt = attempts.change(tx, attempt, outcome=outcome, failure=failure, ended_at=at, **columns)
     if failure and outcome == Outcome.REQUEUED:
-        await journeys.enter(tx, task, "admission", at, error=failure.cause)
+        journeys.enter(tx, task, "admission", at, error=failure.cause)
         reason = f"requeued: {failure.message[:4000]}"
         task = await tasks.change(tx, task, status=TaskStatus.QUEUED, reason=reason, stage=None)
         tx.notify(ADMISSION_KEY)
     else:
         aborted, status = outcome == Outcome.ABORTED, lifecycle.STATUS_AFTER[outcome]
-        await journeys.end(tx, task, at, failure.cause if failure else "aborted" if aborted else None)
+        journeys.end(tx, task, at, failure.cause if failure else "aborted" if aborted else None)
         task = await tasks.change(
             tx,
             task,
@@ -104,7 +104,7 @@ async def finish(
 
 
 async def release(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, **columns: object) -> None:
-    attempt = await attempts.change(tx, attempt, released_at=now(), **columns)
+    attempt = attempts.change(tx, attempt, released_at=now(), **columns)
     attempts.announce(tx, events.ATTEMPT_RELEASED, task, attempt)
     tx.notify(ADMISSION_KEY)
 

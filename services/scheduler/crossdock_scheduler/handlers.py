@@ -18,10 +18,9 @@ from crossdock_scheduler.store import journeys, tasks
 def enqueue_command(vetting: submitting.Vetting) -> Handler[events.EnqueueTask]:
     async def enqueue(tx: Transaction, command: events.EnqueueTask, traceparent: str | None) -> None:
         if not await tasks.is_taken(tx, command.task.id, command.team):
-            await vetting.check(tx, command.team, command.task, command)
-            await submitting.create(
-                tx, command.task.id, command.team, command.user, command.task, command, traceparent
-            )
+            await vetting.check(command.team, command.task, command)
+            new = tasks.New(command.task.id, command.team, command.user, command.task)
+            await submitting.create(tx, [submitting.Submission(new, command, traceparent)])
 
     async def apply(tx: Transaction, command: events.EnqueueTask, message: Message) -> None:
         await _or_reject(tx, command, command.task.id, message, enqueue(tx, command, message.traceparent))
@@ -74,7 +73,7 @@ async def _link_model(tx: Transaction, model: ModelState, _: Message) -> None:
 
 
 async def _keep_span(tx: Transaction, span: Span, _: Message) -> None:
-    await journeys.save(tx, span)
+    journeys.save(tx, span)
 
 
 ABORT_COMMAND = Handler(events.ABORT_TASK, _abort)

@@ -5,6 +5,8 @@ import math
 import time
 from itertools import islice
 
+from asyncpg import Record
+
 from crossdock_chassis.database import Database, Transaction
 from crossdock_chassis.replicas import Replicas
 from crossdock_proto import events
@@ -19,14 +21,17 @@ from crossdock_scheduler.store.setups import ADMISSION_KEY, Setups
 from crossdock_scheduler.store.snapshots import Snapshots
 
 _IDLE_PERIOD = 30
+_PAUSE_A_PLACING = 0.002
+"""Seconds of rest, so that under load each pass places many."""
+_LONGEST_PAUSE = 0.04
 _REASONS_PERIOD = 0.5
 _MOST_REASONS = 25
 """Written in one period. The tasks at the front of each lane get theirs first."""
 
 _LAUNCH_DETAILS = """
 SELECT id, ask, spec -> 'container' ->> 'image' AS image, (spec ->> 'patience')::float8 AS patience,
-    date_part('epoch', enqueued_at) AS since
-FROM tasks WHERE id = ANY($1)
+    date_part('epoch', enqueued_at) AS since, (SELECT count(*) FROM attempts WHERE task_id = tasks.id) AS attempts
+FROM tasks WHERE id = $1
 """
 
 
@@ -47,7 +52,7 @@ class Placer:
                     plan, waiting, cost = await self._admit(tx)
                 await self._show_reasons(plan)
                 # Requests keep two thirds of the process, and time alone wakes it for a hundredth at most.
-                await asyncio.sleep(2 * cost)
+                await asyncio.sleep(2 * cost + min(_LONGEST_PAUSE, len(plan.places) * _PAUSE_A_PLACING))
                 if not plan.cut_short:
                     await changed.wait(
                         min(_IDLE_PERIOD, max(_REASONS_PERIOD, 100 * cost) if waiting else math.inf)
@@ -84,34 +89,25 @@ async def _place_all(tx: Transaction, setup: Setup, plan: Plan) -> None:
     if not plan.places:
         return
     locked = await tasks.lock_if_free(tx, [place.task.task_id for place in plan.places])
-    details = {row["id"]: row for row in await tx.fetch(_LAUNCH_DETAILS, list(locked))}
+    details = {row["id"]: row for row in await tx.fetchmany(_LAUNCH_DETAILS, [(each,) for each in locked])}
     for place in plan.places:
         task = locked.get(place.task.task_id)
         if task and task.status == TaskStatus.QUEUED and details[task.id]["since"] == place.task.since:
-            await _place(
-                tx, setup, task, place, **{key: details[task.id][key] for key in ("ask", "image", "patience")}
-            )
+            await _place(tx, setup, task, place, details[task.id])
         else:
             plan.put_off(place)
 
 
-async def _place(
-    tx: Transaction,
-    setup: Setup,
-    task: tasks.Head,
-    place: Place,
-    ask: str,
-    image: str | None,
-    patience: float,
-) -> None:
+async def _place(tx: Transaction, setup: Setup, task: tasks.Head, place: Place, details: Record) -> None:
     queue, target = setup.queues[place.task.ask.queue], place.option.target
     placement = attempts.Placement(
-        target=target, queue_resources=queue.resources, image=image, patience=patience
+        target=target, queue_resources=queue.resources, image=details["image"], patience=details["patience"]
     )
-    attempt = await attempts.insert(
+    attempt = attempts.insert(
         tx,
         new_id(),
         task,
+        details["attempts"] + 1,
         queue=task.queue,
         cluster=target.cluster,
         resources=place.needs.resources,
@@ -119,7 +115,7 @@ async def _place(
         gpu_type=place.option.gpu_type,
         time_limit=place.needs.time_limit,
         placement=placement.model_dump_json(exclude_unset=True, by_alias=True),
-        ask=ask,
+        ask=details["ask"],
         priority=place.task.priority,
         target=place.option.index,
         preemptible=place.needs.preemptible,
@@ -130,7 +126,7 @@ async def _place(
     )
     reason = lifecycle.pending_reason(target.cluster, None, None, None)
     task = await tasks.change(tx, task, status=TaskStatus.PENDING, reason=reason)
-    await journeys.enter(tx, task, "cluster", now(), attempt.id, cluster=target.cluster)
+    journeys.enter(tx, task, "cluster", now(), attempt.id, cluster=target.cluster)
     attempts.announce(tx, events.ATTEMPT_PLACED, task, attempt)
 
 

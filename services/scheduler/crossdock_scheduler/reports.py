@@ -1,7 +1,8 @@
 """Launchers' reports of their jobs."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import monotonic
 
 from nats.aio.msg import Msg
 
@@ -29,11 +30,15 @@ class Reports:
     db: Database
     peers: Peers
     keys: Keys
+    _stored: dict[str, tuple[object, ...]] = field(default_factory=dict)
+    """By cluster: what its launcher last said of it, and in which second. A repeat need not be written."""
 
     async def receive(self, delivery: Msg) -> None:
         """An error needs no retry here: the launcher repeats itself until the attempt agrees."""
         cluster, report = delivery.subject.rpartition(".")[2], ClusterReport.read(delivery.data)
-        if await launchers.heard(self.db, cluster, report):
+        said = report.problem, report.most_nodes, int(monotonic())
+        repeated, self._stored[cluster] = self._stored.get(cluster) == said, said
+        if not repeated and await launchers.heard(self.db, cluster, report):
             async with self.db.transaction() as tx:
                 tx.notify(ADMISSION_KEY)
                 for task, attempt in await attempts.lock_many(tx, await attempts.unclaimed(tx, cluster)):
@@ -105,7 +110,7 @@ async def _job_lives(
     seen = _sighting(attempt, job)
     if job.state != JobState.WAITING and attempt.node_at is None and attempt.ended_at is None:
         seen["node_at"] = now()
-    await _show_wait(tx, task, await attempts.change(tx, attempt, **seen), problem)
+    await _show_wait(tx, task, attempts.change(tx, attempt, **seen), problem)
 
 
 async def _show_wait(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, problem: str | None) -> None:

@@ -29,14 +29,23 @@ async def start_locally(tx: Transaction, task: tasks.Head, run: NewLocalRun, par
         return
     lifecycle.require_draft(task, "run")
     at = now()
-    traceparent = await journeys.begin(tx, task, parent, at)
+    traceparent = journeys.begin(tx, task, parent, at)
     task = await tasks.change(
         tx, task, status=TaskStatus.RUNNING, stage="run", started_at=at, traceparent=traceparent
     )
-    await attempts.insert(
-        tx, run.id, task, resources=Resources(), claimant=run.id, node=run.node, started_at=at, heard_at=at
+    number = await attempts.count(tx, task.id) + 1
+    attempts.insert(
+        tx,
+        run.id,
+        task,
+        number,
+        resources=Resources(),
+        claimant=run.id,
+        node=run.node,
+        started_at=at,
+        heard_at=at,
     )
-    await journeys.enter(tx, task, "run", at, run.id, node=run.node)
+    journeys.enter(tx, task, "run", at, run.id, node=run.node)
 
 
 async def claim(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, claimed: Claim) -> StoredAttempt:
@@ -46,7 +55,7 @@ async def claim(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, claim
     if attempt.claimant is not None:
         raise Conflict(f"another job has claimed this attempt, on {attempt.node}")
     at = now()
-    attempt = await attempts.change(
+    attempt = attempts.change(
         tx,
         attempt,
         claimant=claimed.claimant,
@@ -57,7 +66,7 @@ async def claim(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, claim
     task = await tasks.change(
         tx, task, status=TaskStatus.RUNNING, reason=None, stage="code", started_at=task.started_at or at
     )
-    await journeys.enter(tx, task, "code", at, attempt.id, node=claimed.node)
+    journeys.enter(tx, task, "code", at, attempt.id, node=claimed.node)
     return attempt
 
 
@@ -83,12 +92,12 @@ async def progress(
         raise Conflict("the attempt has not been claimed")
     if report.checkpoint and report.checkpoint.step != attempt.checkpoint_step:
         saved_at = now() - timedelta(seconds=report.checkpoint.age)
-        attempt = await attempts.change(
+        attempt = attempts.change(
             tx, attempt, checkpoint_step=report.checkpoint.step, checkpointed_at=saved_at
         )
     changes: dict[str, object] = {}
     for start in report.stages:
-        if await journeys.enter(tx, task, start.stage, now() - timedelta(seconds=start.age), attempt.id):
+        if await journeys.enter_once(tx, task, start.stage, now() - timedelta(seconds=start.age), attempt.id):
             changes["stage"] = start.stage
     if report.code or report.resolved or report.parameters:
         spec = await tasks.spec(tx, task.id)
@@ -115,7 +124,7 @@ async def end(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, report:
         and report.failure
         and not (attempt.abort_reason or attempt.move_reason)
     ):
-        await attempts.change(tx, attempt, stop_by=stop_by, last_lines=report.failure.last_lines)
+        attempts.change(tx, attempt, stop_by=stop_by, last_lines=report.failure.last_lines)
         return
     warnings = []
     if report.outcome in (Outcome.COMPLETED, Outcome.FAILED) and any(

@@ -1,30 +1,46 @@
 """What users do to tasks: make, edit, enqueue, reset and delete them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from crossdock_chassis.database import Queries, Transaction
+from crossdock_chassis.batching import Batcher
+from crossdock_chassis.database import Database, Queries, Transaction
 from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import Conflict, Invalid
 from crossdock_proto.base import now
 from crossdock_proto.routes import INTERNAL
 from crossdock_proto.tasks import Enqueue, NewProject, TaskEdit, TaskSpec, TaskStatus
 from crossdock_scheduler import editing, lifecycle
+from crossdock_scheduler.policy.rules import Rules
 from crossdock_scheduler.policy.snapshot import Ask
 from crossdock_scheduler.store import asks, attempts, journeys, launchers, projects, tasks
 from crossdock_scheduler.store.setups import ADMISSION_KEY, Setups
 
 
-@dataclass(frozen=True)
+class Submission(NamedTuple):
+    task: tasks.New
+    wanted: Enqueue | None
+    parent: str | None
+    """The traceparent that the task's trace continues."""
+
+
 class Vetting:
     """Refuses a task that could not succeed, before it waits in a queue and before any training starts."""
 
-    setups: Setups
-    peers: Peers
+    def __init__(self, db: Database, setups: Setups, peers: Peers) -> None:
+        async def read_rules(callers: list[None]) -> list[Rules]:
+            return [await setups.rules(db)] * len(callers)
 
-    async def check(self, db: Queries, team: str, spec: TaskSpec, wanted: Enqueue) -> None:
-        needs = (await self.setups.rules(db)).check(_ask(team, "", spec, wanted))
+        self._db = db
+        self._peers = peers
+        self._rules = Batcher(read_rules)
+
+    async def check(self, team: str, spec: TaskSpec, wanted: Enqueue) -> None:
+        needs = (await self._rules(None)).check(_ask(team, "", spec, wanted))
         if spec.nodes > 1:
-            await _check_nodes(db, spec.nodes, wanted.queue, [each.target.cluster for each in needs.options])
+            await _check_nodes(
+                self._db, spec.nodes, wanted.queue, [each.target.cluster for each in needs.options]
+            )
         if not spec.command:
             raise Invalid(
                 f'task "{spec.name}" has no command to run', "Make it from a script or with `crossdock run`."
@@ -32,12 +48,12 @@ class Vetting:
         if spec.code.entry_point and not (spec.code.snapshot or spec.code.repository):
             raise Invalid(f'the code of task "{spec.name}" was not stored', "Send it again from its folder.")
         if secrets := [*spec.secrets, *filter(None, [spec.code.secret])]:
-            await self.peers.call(
+            await self._peers.call(
                 "gateway", "GET", f"{INTERNAL}/teams/{team}/secret-checks", query={"names": ",".join(secrets)}
             )
         if spec.output_uri:
             query = {"output_uri": spec.output_uri}
-            await self.peers.call(
+            await self._peers.call(
                 "model-registry", "POST", f"{INTERNAL}/teams/{team}/store-checks", query=query
             )
 
@@ -65,21 +81,14 @@ def _ask(team: str, user: str, spec: TaskSpec, wanted: Enqueue) -> Ask:
     )
 
 
-async def create(
-    tx: Transaction,
-    task_id: str,
-    team: str,
-    user: str,
-    spec: TaskSpec,
-    wanted: Enqueue | None,
-    parent: str | None,
-) -> None:
-    """Does nothing if the team has made this task before."""
-    task = await tasks.insert(tx, task_id, team, user, spec)
-    if task is None:
-        await tasks.is_taken(tx, task_id, team)
-    elif wanted:
-        await enqueue(tx, task, spec, wanted, parent)
+async def create(tx: Transaction, submissions: Sequence[Submission]) -> None:
+    """Does nothing for a task that its team has made before."""
+    made = await tasks.insert(tx, [each.task for each in submissions])
+    for new, wanted, parent in submissions:
+        if new.id not in made:
+            await tasks.is_taken(tx, new.id, new.team)
+        elif wanted:
+            await enqueue(tx, made[new.id], new.spec, wanted, parent)
 
 
 async def enqueue(
@@ -99,9 +108,9 @@ async def enqueue(
         ask=asks.written(_ask(task.team, task.user, spec, wanted)),
         reason=lifecycle.IN_LINE,
         enqueued_at=at,
-        traceparent=await journeys.begin(tx, task, parent, at, queue=wanted.queue),
+        traceparent=journeys.begin(tx, task, parent, at, queue=wanted.queue),
     )
-    await journeys.enter(tx, task, "admission", at)
+    journeys.enter(tx, task, "admission", at)
     tx.notify(ADMISSION_KEY)
 
 

@@ -3,7 +3,8 @@ CREATE TABLE outbox (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     sequence bigint UNIQUE,
     subject text NOT NULL,
-    message jsonb NOT NULL,
+    -- As it is published, but for `sequence`.
+    message json NOT NULL,
     created_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 CREATE INDEX outbox_unnumbered ON outbox (id) WHERE sequence IS NULL;

@@ -10,8 +10,8 @@ from crossdock_proto.attempts import Claim, End, NewLocalRun, Progress, Standing
 from crossdock_proto.routes import API, INTERNAL
 from crossdock_proto.tasks import Claimed, LocalRun
 from crossdock_scheduler import running
-from crossdock_scheduler.routes.tasks import TeamTask, Wait
-from crossdock_scheduler.store import attempts, journeys, tasks
+from crossdock_scheduler.routes.tasks import Intake, TeamTask, Wait
+from crossdock_scheduler.store import attempts, tasks
 
 router = APIRouter(prefix=API, tags=["attempts"])
 internal = APIRouter(prefix=INTERNAL)
@@ -34,21 +34,9 @@ async def start_local_run(
 
 
 @router.post("/attempts/{attempt_id}/claim")
-async def claim_attempt(attempt_id: str, body: Claim, _: Runner, db: Db) -> Claimed:
+async def claim_attempt(attempt_id: str, body: Claim, _: Runner, intake: Intake) -> Claimed:
     """Only one claimant wins, so the task's code runs once however many jobs were started."""
-    async with db.transaction() as tx:
-        head, attempt = await attempts.lock(tx, attempt_id)
-        attempt = await running.claim(tx, head, attempt, body)
-        task = await tasks.get(tx, head.id)
-    run = journeys.stage_traceparent(attempt.traceparent, attempt_id, "run")
-    return Claimed(
-        task=task,
-        resources=attempt.resources,
-        time_limit=attempt.time_limit,
-        grace=attempt.grace,
-        start_deadline=running.time_to_start(attempt),
-        traceparent=run,
-    )
+    return await intake.claim((attempt_id, body))
 
 
 @router.get("/attempts/{attempt_id}/wanted")
@@ -70,10 +58,9 @@ async def report_progress(attempt_id: str, body: Progress, _: Runner, db: Db) ->
 
 
 @router.post("/attempts/{attempt_id}/end", status_code=204)
-async def report_end(attempt_id: str, body: End, _: Runner, db: Db) -> None:
+async def report_end(attempt_id: str, body: End, _: Runner, intake: Intake) -> None:
     """Changes nothing once the attempt has ended."""
-    async with db.transaction() as tx:
-        await running.end(tx, *await attempts.lock(tx, attempt_id), body)
+    await intake.end((attempt_id, body))
 
 
 @internal.get("/attempts/{attempt_id}")

@@ -16,6 +16,7 @@ from crossdock_chassis.dependencies import (
     Viewer,
     provided,
 )
+from crossdock_chassis.problems import Refusal
 from crossdock_proto.attempts import Rendered
 from crossdock_proto.base import Page
 from crossdock_proto.events import EnqueueTask, TaskState
@@ -33,13 +34,14 @@ from crossdock_proto.tasks import (
     Why,
 )
 from crossdock_proto.traces import Journey
-from crossdock_scheduler import editing, ending, submitting
+from crossdock_scheduler import editing, ending, intake, submitting
 from crossdock_scheduler.explaining import Explainer
 from crossdock_scheduler.store import attempts, journeys, projects, tasks
 
 router = APIRouter(prefix=API, tags=["tasks"])
 internal = APIRouter(prefix=INTERNAL)
 
+Intake = Annotated[intake.Intake, provided(intake.Intake)]
 Vetting = Annotated[submitting.Vetting, provided(submitting.Vetting)]
 Wait = Annotated[float, Query(ge=0, le=60, description="The longest to wait for a change, in seconds.")]
 
@@ -59,22 +61,27 @@ TeamTask = Annotated[str, Depends(_resolve)]
 async def _create(
     db: Database,
     vetting: submitting.Vetting,
+    requests: intake.Intake,
     caller: Caller,
     new: NewTask | CloneTask,
     spec: TaskSpec,
     parent: str | None,
 ) -> Task:
-    if not await tasks.is_taken(db, new.id, caller.team):
+    try:
         if new.enqueue:
-            await vetting.check(db, caller.team, spec, new.enqueue)
-        async with db.transaction() as tx:
-            await submitting.create(tx, new.id, caller.team, caller.name, spec, new.enqueue, parent)
-    return await tasks.get(db, new.id)
+            await vetting.check(caller.team, spec, new.enqueue)
+    except Refusal:
+        if not await tasks.is_taken(db, new.id, caller.team):  # A repeat gets the first one's answer.
+            raise
+    task = tasks.New(new.id, caller.team, caller.name, spec)
+    return await requests.create(submitting.Submission(task, new.enqueue, parent))
 
 
 @router.post("/tasks", status_code=201)
-async def create_task(body: NewTask, caller: Member, db: Db, vetting: Vetting, parent: TraceParent) -> Task:
-    return await _create(db, vetting, caller, body, body, parent)
+async def create_task(
+    body: NewTask, caller: Member, db: Db, vetting: Vetting, requests: Intake, parent: TraceParent
+) -> Task:
+    return await _create(db, vetting, requests, caller, body, body, parent)
 
 
 @router.get("/tasks")
@@ -116,20 +123,26 @@ async def delete_task(found: TeamTask, _: Member, db: Db) -> None:
 
 @router.post("/tasks/{task_id}/clone", status_code=201)
 async def clone_task(
-    found: TeamTask, body: CloneTask, caller: Member, db: Db, vetting: Vetting, parent: TraceParent
+    found: TeamTask,
+    body: CloneTask,
+    caller: Member,
+    db: Db,
+    vetting: Vetting,
+    requests: Intake,
+    parent: TraceParent,
 ) -> Task:
     """A draft with the same code, packages, resources and parameters, and none of the results."""
     source = await tasks.get(db, found)
     source.parent = source.id
     source.system_tags = [tag for tag in source.system_tags if tag not in _NOT_CLONED_TAGS]
-    return await _create(db, vetting, caller, body, editing.edited(source, body), parent)
+    return await _create(db, vetting, requests, caller, body, editing.edited(source, body), parent)
 
 
 @router.post("/tasks/{task_id}/enqueue")
 async def enqueue_task(
     found: TeamTask, body: Enqueue, caller: Member, db: Db, vetting: Vetting, parent: TraceParent
 ) -> Task:
-    await vetting.check(db, caller.team, await tasks.spec(db, found), body)
+    await vetting.check(caller.team, await tasks.spec(db, found), body)
     async with db.transaction() as tx:
         task = await tasks.lock(tx, found)
         await submitting.enqueue(tx, task, await tasks.spec(tx, found), body, parent)
@@ -182,5 +195,5 @@ async def list_projects(
 
 
 @internal.post("/enqueue-checks", status_code=204)
-async def check_enqueue(body: EnqueueTask, _: Peer, db: Db, vetting: Vetting) -> None:
-    await vetting.check(db, body.team, body.task, body)
+async def check_enqueue(body: EnqueueTask, _: Peer, vetting: Vetting) -> None:
+    await vetting.check(body.team, body.task, body)

@@ -1,6 +1,6 @@
 """Attempts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +10,7 @@ from crossdock_chassis.database import Queries, Transaction
 from crossdock_chassis.problems import NotFound
 from crossdock_proto import events
 from crossdock_proto.attempts import Attempt, Standing
-from crossdock_proto.base import Contract
+from crossdock_proto.base import Contract, now
 from crossdock_proto.messages import MessageType
 from crossdock_proto.resources import Resources
 from crossdock_proto.setup import Target
@@ -22,17 +22,19 @@ class StoredAttempt(Attempt):
     task_id: str
     traceparent: str
     """The task's span when this attempt was made."""
-    claimant: str | None
-    abort_reason: str | None
+    claimant: str | None = None
+    abort_reason: str | None = None
     """Set once an abort is asked for."""
-    move_reason: str | None
+    move_reason: str | None = None
     """Set once Crossdock itself preempts or withdraws it."""
-    last_lines: list[str] | None
-    heard_at: datetime | None
-    node_at: datetime | None
-    grace: float
-    start_deadline: float
-    fault_retries: int
+    last_lines: list[str] | None = None
+    node_at: datetime | None = None
+    grace: float = 0
+    start_deadline: float = 0
+    fault_retries: int = 0
+
+
+Locked = tuple[tasks.Head, StoredAttempt]
 
 
 class Placement(Contract):
@@ -43,11 +45,12 @@ class Placement(Contract):
 
 
 _COLUMNS = ", ".join(StoredAttempt.model_fields)
+_KEPT = frozenset(StoredAttempt.model_fields)
 _OF_TASK = ", ".join(f'tasks."{field}"' for field in tasks.Head.model_fields)
 _OF_ATTEMPT = ", ".join(f"attempts.{field}" for field in StoredAttempt.model_fields)
 _LOCK = f"""
 SELECT {_OF_TASK}, {_OF_ATTEMPT}
-FROM attempts JOIN tasks ON tasks.id = task_id WHERE attempts.id = ANY($1)
+FROM attempts JOIN tasks ON tasks.id = task_id WHERE attempts.id = {{}}
 ORDER BY task_id FOR NO KEY UPDATE OF tasks, attempts
 """
 
@@ -72,17 +75,24 @@ async def live(db: Queries, task_id: str) -> StoredAttempt | None:
     )
 
 
-async def lock(tx: Transaction, attempt_id: str) -> tuple[tasks.Head, StoredAttempt]:
-    """An attempt changes only under its task's lock."""
-    for locked in await lock_many(tx, [attempt_id]):
-        return locked
-    raise NotFound(f"there is no attempt {attempt_id}")
+async def lock(tx: Transaction, attempt_id: str) -> Locked:
+    return (await lock_each(tx, [attempt_id]))[0]
 
 
-async def lock_many(
-    tx: Transaction, attempt_ids: Collection[str], *, if_free: bool = False
-) -> list[tuple[tasks.Head, StoredAttempt]]:
-    rows = await tx.fetch(_LOCK + "SKIP LOCKED" * if_free, attempt_ids) if attempt_ids else []
+async def lock_each(tx: Transaction, attempt_ids: Sequence[str]) -> list[Locked]:
+    found = {attempt.id: (task, attempt) for task, attempt in await lock_many(tx, attempt_ids)}
+    for missing in set(attempt_ids) - found.keys():
+        raise NotFound(f"there is no attempt {missing}")
+    return [found[each] for each in attempt_ids]
+
+
+async def lock_many(tx: Transaction, attempt_ids: Sequence[str], *, if_free: bool = False) -> list[Locked]:
+    """An attempt changes only under its task's lock. Locks are taken in the order of the tasks' ids."""
+    skipping = "SKIP LOCKED" * if_free
+    if len(attempt_ids) == 1:  # Postgres plans a list anew each time, which costs more than the rest.
+        rows = await tx.fetch(_LOCK.format("$1") + skipping, attempt_ids[0])
+    else:
+        rows = await tx.fetch(_LOCK.format("ANY($1)") + skipping, attempt_ids) if attempt_ids else []
     split = len(tasks.Head.model_fields)
     return [
         (tasks.Head.read(dict(columns[:split])), StoredAttempt.read(dict(columns[split:])))
@@ -90,44 +100,44 @@ async def lock_many(
     ]
 
 
-async def insert(tx: Transaction, attempt_id: str, task: tasks.Head, **columns: Any) -> StoredAttempt:
-    values = ", ".join(f"${number}" for number in range(7, 7 + len(columns)))
-    [row] = await tx.fetch(
-        f"""INSERT INTO attempts (id, task_id, traceparent, team, "user", project, number, {", ".join(columns)})
-        VALUES ($1, $2, $3, $4, $5, $6, (SELECT count(*) + 1 FROM attempts WHERE task_id = $2), {values})
-        RETURNING {_COLUMNS}""",
-        attempt_id,
-        task.id,
-        task.traceparent,
-        task.team,
-        task.user,
-        task.project,
-        *columns.values(),
-    )
-    return StoredAttempt.read(dict(row))
+def insert(tx: Transaction, attempt_id: str, task: tasks.Head, number: int, **columns: Any) -> StoredAttempt:
+    columns |= {"id": attempt_id, "task_id": task.id, "number": number, "traceparent": task.traceparent}
+    columns |= {"team": task.team, "user": task.user, "project": task.project, "created_at": now()}
+    names = ", ".join(f'"{column}"' for column in columns)
+    places = ", ".join(f"${place}" for place in range(1, 1 + len(columns)))
+    tx.defer(task.id, f"INSERT INTO attempts ({names}) VALUES ({places})", *columns.values())
+    return StoredAttempt.read(columns)
 
 
-async def change(tx: Transaction, attempt: StoredAttempt, **columns: Any) -> StoredAttempt:
+async def count(db: Queries, task_id: str) -> int:
+    return int(await db.fetchval("SELECT count(*) FROM attempts WHERE task_id = $1", task_id))
+
+
+def change(tx: Transaction, attempt: StoredAttempt, **columns: Any) -> StoredAttempt:
+    """`attempt` must be locked, and as last returned."""
     assignments = ", ".join(f"{column} = ${number}" for number, column in enumerate(columns, 2))
-    [row] = await tx.fetch(
-        f"UPDATE attempts SET {assignments} WHERE id = $1 RETURNING {_COLUMNS}", attempt.id, *columns.values()
+    tx.defer(
+        attempt.task_id, f"UPDATE attempts SET {assignments} WHERE id = $1", attempt.id, *columns.values()
     )
     if columns.keys() & {"stop_by", "ended_at"}:
         tx.notify(watch_key(attempt.id))
-    return StoredAttempt.read(dict(row))
+    return attempt.model_copy(update={key: columns[key] for key in columns.keys() & _KEPT})
 
 
 def announce(
     tx: Transaction, event: MessageType[events.AttemptState], task: tasks.Head, attempt: StoredAttempt
 ) -> None:
-    state = events.AttemptState.read({**dict(attempt), "task_version": task.version, "team": task.team})
+    state = events.AttemptState.read({**vars(attempt), "task_version": task.version, "team": task.team})
     scope = attempt.cluster or "_"
     tx.emit(event, state, subject=attempt.id, team=task.team, scope=scope, traceparent=attempt.traceparent)
 
 
 async def heard(db: Queries, attempt_id: str) -> StoredAttempt:
-    query = f"UPDATE attempts SET heard_at = now() WHERE id = $1 RETURNING {_COLUMNS}"
-    return _read(await db.fetchrow(query, attempt_id)) or await get(db, attempt_id)
+    """Only the silence of a run on its user's own machine matters. Of the others, their launchers tell."""
+    attempt = await get(db, attempt_id)
+    if attempt.cluster is None:
+        await db.execute("UPDATE attempts SET heard_at = now() WHERE id = $1", attempt_id)
+    return attempt
 
 
 async def earlier_tries(db: Queries, attempt: StoredAttempt) -> list[Try]:

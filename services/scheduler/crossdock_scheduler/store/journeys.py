@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
-from asyncpg import Record
-
 from crossdock_chassis.database import Queries, Transaction
 from crossdock_proto.traces import Journey, Span
 from crossdock_scheduler.store.tasks import Head
@@ -55,11 +53,11 @@ def stage_traceparent(task_traceparent: str, attempt_id: str, stage: str) -> str
     return f"00-{task_traceparent.split('-')[1]}-{span_id}-01"
 
 
-async def save(tx: Transaction, span: Span) -> None:
-    await tx.execute(_SAVE, *dict(span).values())
+def save(tx: Transaction, span: Span, task_id: str | None = None) -> None:
+    tx.defer(task_id, _SAVE, *dict(span).values())
 
 
-async def begin(tx: Transaction, task: Head, parent: str | None, at: datetime, **attributes: str) -> str:
+def begin(tx: Transaction, task: Head, parent: str | None, at: datetime, **attributes: str) -> str:
     """Open the task's own span, and return its traceparent."""
     span = Span.begin(
         "task",
@@ -71,11 +69,11 @@ async def begin(tx: Transaction, task: Head, parent: str | None, at: datetime, *
         task=task.name,
         **attributes,
     )
-    await save(tx, span)
+    save(tx, span, task.id)
     return span.traceparent
 
 
-async def enter(
+def enter(
     tx: Transaction,
     task: Head,
     stage: str,
@@ -83,21 +81,49 @@ async def enter(
     attempt_id: str | None = None,
     error: str | None = None,
     **attributes: str,
-) -> bool:
-    """End the open stage, with `error`, and begin this one. False if the attempt has entered it before."""
-    service = _SERVICES.get(stage, "runner")
-    span = Span.begin(stage, parent=task.traceparent, service=service, team=task.team, at=at, **attributes)
-    if attempt_id:
-        span.span_id = stage_traceparent(span.traceparent, attempt_id, stage).split("-")[2]
-    names = span.trace_id, span.span_id, span.parent_id, stage, service, task.team
-    rows = await tx.fetch(_ENTER, *names, at, error, span.attributes, task.id)
-    _export(tx, [row for row in rows if row["span_id"]])
+) -> None:
+    """End the open stage, with `error`, and begin this one."""
+    tx.defer(task.id, _ENTER, *_entry(task, stage, at, attempt_id, error, attributes), then=tx.export)
+
+
+async def enter_once(tx: Transaction, task: Head, stage: str, at: datetime, attempt_id: str) -> bool:
+    """False if the attempt has entered it before."""
+    rows = await tx.fetch(_ENTER, *_entry(task, stage, at, attempt_id, None, {}))
+    for row in rows:
+        tx.export(row)
     return bool(rows)
 
 
-async def end(tx: Transaction, task: Head, at: datetime, error: str | None) -> None:
+def end(tx: Transaction, task: Head, at: datetime, error: str | None) -> None:
     if task.traceparent:
-        _export(tx, await tx.fetch(_END, at, error, task.id, *task.traceparent.split("-")[1:3]))
+        tx.defer(task.id, _END, at, error, task.id, *task.traceparent.split("-")[1:3], then=tx.export)
+
+
+def _entry(
+    task: Head,
+    stage: str,
+    at: datetime,
+    attempt_id: str | None,
+    error: str | None,
+    attributes: dict[str, str],
+) -> tuple[object, ...]:
+    service = _SERVICES.get(stage, "runner")
+    span = Span.begin(stage, parent=task.traceparent, service=service, team=task.team, at=at, **attributes)
+    span_id = (
+        stage_traceparent(span.traceparent, attempt_id, stage).split("-")[2] if attempt_id else span.span_id
+    )
+    return (
+        span.trace_id,
+        span_id,
+        span.parent_id,
+        stage,
+        service,
+        task.team,
+        at,
+        error,
+        span.attributes,
+        task.id,
+    )
 
 
 async def of(db: Queries, task: Head) -> Journey:
@@ -117,8 +143,3 @@ def _in_order(spans: list[Span]) -> Iterator[Span]:
     while unvisited:
         yield (span := unvisited.pop())
         unvisited += reversed(children[span.span_id])
-
-
-def _export(tx: Transaction, closed: list[Record]) -> None:
-    for row in closed:
-        tx.export(Span.read(dict(row)))

@@ -1,8 +1,8 @@
 """Tasks. Every change goes through `change`, which checks it and announces it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from asyncpg import Record
 from pydantic import BaseModel, Field
@@ -11,7 +11,7 @@ from crossdock_chassis import paging
 from crossdock_chassis.database import Queries, Transaction
 from crossdock_chassis.problems import Conflict, NotFound
 from crossdock_proto import events
-from crossdock_proto.base import Id, Name, Page
+from crossdock_proto.base import Id, Name, Page, now
 from crossdock_proto.messages import MessageType
 from crossdock_proto.tasks import MetricsSummary, NewProject, Task, TaskSpec, TaskStatus, TaskType
 from crossdock_scheduler import lifecycle
@@ -24,6 +24,13 @@ class Head(events.TaskState):
 
     traceparent: str | None
     started_at: datetime | None
+
+
+class New(NamedTuple):
+    id: str
+    team: str
+    user: str
+    spec: TaskSpec
 
 
 class Filters(BaseModel):
@@ -40,6 +47,14 @@ class Filters(BaseModel):
 
 
 _HEAD = ", ".join(f'"{field}"' for field in Head.model_fields)
+_IN_HEAD = frozenset(Head.model_fields)
+_INSERT = f"""
+INSERT INTO tasks (id, team, "user", project_id, spec)
+SELECT $1, $2, $3, id,
+    $4::jsonb || jsonb_build_object('output_uri', coalesce(nullif($4 ->> 'output_uri', ''), output_uri))
+FROM projects WHERE team = $2 AND name = $4::jsonb ->> 'project'
+ON CONFLICT DO NOTHING RETURNING {_HEAD}
+"""
 # One statement, so that a task and its attempts are of the same moment.
 _WHOLE = """
 SELECT task.*, (
@@ -62,6 +77,14 @@ async def get(db: Queries, task_id: str) -> Task:
     return _whole(_found(await db.fetchrow(f"{_WHOLE} WHERE id = $1", task_id), task_id))
 
 
+async def get_each(db: Queries, task_ids: Sequence[str]) -> list[Task]:
+    found = {
+        row["id"]: row
+        for row in await db.fetchmany(f"{_WHOLE} WHERE id = $1", [(each,) for each in task_ids])
+    }
+    return [_whole(_found(found.get(each), each)) for each in task_ids]
+
+
 async def head(db: Queries, task_id: str) -> Head:
     row = await db.fetchrow(f"SELECT {_HEAD} FROM visible_tasks WHERE id = $1", task_id)
     return Head.read(dict(_found(row, task_id)))
@@ -75,8 +98,10 @@ async def lock(tx: Transaction, task_id: str, *, even_deleted: bool = False) -> 
 
 async def lock_if_free(tx: Transaction, task_ids: Collection[str]) -> dict[str, Head]:
     """Leaves out those that another transaction is changing."""
-    query = f"SELECT {_HEAD} FROM tasks WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED"
-    return {row["id"]: Head.read(dict(row)) for row in (await tx.fetch(query, task_ids) if task_ids else ())}
+    query = f"SELECT {_HEAD} FROM tasks WHERE id = $1 FOR NO KEY UPDATE SKIP LOCKED"
+    return {
+        row["id"]: Head.read(dict(row)) for row in await tx.fetchmany(query, [(each,) for each in task_ids])
+    }
 
 
 async def spec(db: Queries, task_id: str) -> TaskSpec:
@@ -93,20 +118,19 @@ async def is_taken(db: Queries, task_id: str, team: str) -> bool:
     return usable is not None
 
 
-async def insert(tx: Transaction, task_id: str, team: str, user: str, stated: TaskSpec) -> Head | None:
-    """None if the id exists."""
-    project = await projects.ensure(tx, team, NewProject(name=stated.project))
-    stored = spec_of(stated).model_copy(update={"output_uri": stated.output_uri or project.output_uri})
-    row = await tx.fetchrow(
-        f"""INSERT INTO tasks (id, team, "user", project_id, spec) VALUES ($1, $2, $3, $4, $5)
-        ON CONFLICT DO NOTHING RETURNING {_HEAD}""",
-        task_id,
-        team,
-        user,
-        project.id,
-        stored,
-    )
-    return None if row is None else _announce(tx, events.TASK_CREATED, row)
+async def insert(tx: Transaction, new: Sequence[New]) -> dict[str, Head]:
+    """Leaves out those whose id exists."""
+
+    async def into_known_projects(some: Sequence[New]) -> dict[str, Head]:
+        rows = [(each.id, each.team, each.user, spec_of(each.spec)) for each in some]
+        inserted = await tx.fetchmany(_INSERT, rows) if rows else []
+        return {row["id"]: _announce(tx, events.TASK_CREATED, Head.read(dict(row))) for row in inserted}
+
+    made = await into_known_projects(new)
+    rest = [each for each in new if each.id not in made]
+    for each in rest:
+        await projects.ensure(tx, each.team, NewProject(name=each.spec.project))
+    return made | await into_known_projects(rest)
 
 
 async def change(tx: Transaction, task: Head, **columns: Any) -> Head:
@@ -114,14 +138,14 @@ async def change(tx: Transaction, task: Head, **columns: Any) -> Head:
     event = lifecycle.event_for(task, columns.get("status", task.status))
     if "deleted_at" in columns:
         event = events.TASK_DELETED
-    assignments = "".join(f", {column} = ${number}" for number, column in enumerate(columns, 2))
-    [row] = await tx.fetch(
-        f"""UPDATE tasks SET version = version + 1, updated_at = clock_timestamp(){assignments}
-        WHERE id = $1 RETURNING {_HEAD}""",
-        task.id,
-        *columns.values(),
+    columns |= {"version": task.version + 1, "updated_at": now()}
+    assignments = ", ".join(f"{column} = ${number}" for number, column in enumerate(columns, 2))
+    tx.defer(task.id, f"UPDATE tasks SET {assignments} WHERE id = $1", task.id, *columns.values())
+    if "spec" in columns:  # Postgres copies parts of it into other columns.
+        return _announce(tx, event, await lock(tx, task.id, even_deleted=True))
+    return _announce(
+        tx, event, task.model_copy(update={key: columns[key] for key in columns.keys() & _IN_HEAD})
     )
-    return _announce(tx, event, row)
 
 
 async def set_metrics(tx: Transaction, task_id: str, summary: MetricsSummary) -> None:
@@ -170,8 +194,7 @@ def _found(row: Record | None, task_id: str) -> Record:
     return row
 
 
-def _announce(tx: Transaction, event: MessageType[events.TaskState], row: Record) -> Head:
-    task = Head.read(dict(row))
+def _announce(tx: Transaction, event: MessageType[events.TaskState], task: Head) -> Head:
     tx.emit(event, task, subject=task.id, team=task.team, traceparent=task.traceparent)
     tx.notify(watch_key(task.id))
     return task
