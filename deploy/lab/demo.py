@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,17 @@ from crossdock_serving_manager.engines import TRANSFORMERS
 from deploy.lab import kubernetes, mirror, s3, slurm
 from deploy.lab.programs import LAB_DIR
 
+OFFLINE_HUB = {
+    "env": {"HF_HUB_CACHE": "/hub", "HF_HUB_OFFLINE": "1"},
+    "pod": {
+        "spec": {
+            "volumes": [{"name": "hub", "hostPath": {"path": str(LAB_DIR / "hub")}}],
+            "containers": [{"volumeMounts": [{"name": "hub", "mountPath": "/hub", "readOnly": True}]}],
+        }
+    },
+}
+"""For a target on the Kubernetes lab, whose pods reach no network."""
+
 _CALLER = """
 import os, sys
 from openai import OpenAI
@@ -34,9 +45,7 @@ print("A:", reply.choices[0].message.content)
 
 
 def main() -> None:
-    if reason := slurm.unavailable() or kubernetes.unavailable():
-        sys.exit(f"This machine cannot host the labs: {reason}. `make demo` runs anywhere.")
-    with _installation():
+    with installation(_setup):
         tour.step("Fine-tuning on Slurm, on half a GPU, over SSH")
         first = tour.follow(tour.send_fine_tune("train-hpc"))
 
@@ -80,7 +89,10 @@ def _call_from_a_task(endpoint: Endpoint) -> None:
 
 
 @contextmanager
-def _installation() -> Iterator[None]:
+def installation(setup: Callable[[dict[str, Any]], dict[str, Any]]) -> Iterator[None]:
+    """Crossdock over the labs, with this process signed in. `setup` makes the file from the two clusters."""
+    if reason := slurm.unavailable() or kubernetes.unavailable():
+        sys.exit(f"This machine cannot host the labs: {reason}. `make demo` runs anywhere.")
     with ExitStack() as exits:
         tour.step("Starting the labs: Slurm, Kubernetes and S3")
         hpc, k8s = exits.enter_context(slurm.running()), exits.enter_context(kubernetes.running())
@@ -104,33 +116,28 @@ def _installation() -> Iterator[None]:
         tour.step("Starting Crossdock")
         scratch = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="crossdock-lab-demo-")))
         home, config = Home(scratch / "home"), scratch / "setup.json"
-        config.write_text(json.dumps(_setup(hpc, k8s, index), indent=2))
+        config.write_text(json.dumps(setup(_clusters(hpc, k8s, index)), indent=2))
         exits.callback(stack.stop, home)
         tour.start(Options(home, host=k8s.host_address, config=config))
         yield
 
 
-def _setup(hpc: slurm.SlurmLab, k8s: kubernetes.KubernetesLab, index: mirror.Mirror) -> dict[str, Any]:
+def _clusters(hpc: slurm.SlurmLab, k8s: kubernetes.KubernetesLab, index: mirror.Mirror) -> dict[str, Any]:
     everywhere = tour.QUIET_HUB | {"CROSSDOCK_TORCH_CPU_INDEX": ""}
-    offline_hub = {
-        "env": {"HF_HUB_CACHE": "/hub", "HF_HUB_OFFLINE": "1"},
-        "pod": {
-            "spec": {
-                "volumes": [{"name": "hub", "hostPath": {"path": str(LAB_DIR / "hub")}}],
-                "containers": [{"volumeMounts": [{"name": "hub", "mountPath": "/hub", "readOnly": True}]}],
-            }
-        },
+    return {
+        "hpc": hpc.cluster(env=hpc.cluster()["env"] | everywhere),
+        "k8s": k8s.cluster(env=index.env | everywhere, gpu={"per_gpu": 2}, capacity={"gpu": 2}),
     }
+
+
+def _setup(clusters: dict[str, Any]) -> dict[str, Any]:
     half_gpu = {"resources": {"gpu": 0.5, "cpu": 2, "memory": "6Gi"}, "time_limit": "30m"}
     return {
-        "clusters": {
-            "hpc": hpc.cluster(env=hpc.cluster()["env"] | everywhere),
-            "k8s": k8s.cluster(env=index.env | everywhere, gpu={"per_gpu": 2}, capacity={"gpu": 2}),
-        },
+        "clusters": clusters,
         "queues": {
             "train-hpc": half_gpu
             | {"targets": [{"cluster": "hpc", "sbatch": {"partition": "gpu", "gres": "shard:2"}}]},
-            "train-k8s": half_gpu | {"targets": [{"cluster": "k8s", **offline_hub}]},
+            "train-k8s": half_gpu | {"targets": [{"cluster": "k8s", **OFFLINE_HUB}]},
             "serve-k8s": {"resources": {"cpu": 1, "memory": "4Gi"}, "targets": [{"cluster": "k8s"}]},
             "cpu-hpc": {"resources": {"cpu": 1, "memory": "2Gi"}, "targets": [{"cluster": "hpc"}]},
         },

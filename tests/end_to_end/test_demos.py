@@ -45,6 +45,28 @@ def test_the_lab_demo_trains_on_slurm_and_kubernetes_and_serves_from_a_pod(
 
 
 @pytest.mark.slow
+def test_a_fine_tune_on_borrowed_gpus_moves_to_kubernetes_and_ends_with_an_unbroken_runs_loss(
+    slurm_lab, k8s_lab, nats_on_path, pytestconfig
+):
+    if reason := s3.unavailable():
+        pytest.skip(reason)
+    command = [sys.executable, "-m", "deploy.lab.borrowing"]
+    done = subprocess.run(
+        command, cwd=pytestconfig.rootpath, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    printed = done.stdout
+    print(printed)
+    assert done.returncode == 0
+
+    saved = re.search(r"1: requeued \(preempted\), cluster hpc.*last checkpoint at step (\d+)", printed)[1]
+    assert f"Resuming from the checkpoint of step {saved} " in printed
+    assert "2: completed, cluster k8s" in printed
+    assert re.findall(r"^step (\d+)/13", printed, re.MULTILINE) == [str(step) for step in range(1, 14)]
+    moved, unbroken = map(float, re.findall(r"^eval_loss (\S+)  ", printed, re.MULTILINE))
+    assert moved == pytest.approx(unbroken, abs=0.001)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_from_an_install_outside_the_checkout(source, wheel, tmp_path, pytestconfig):
     origin = wheel.as_uri() if source == "wheel" else f"git+{pytestconfig.rootpath.as_uri()}"

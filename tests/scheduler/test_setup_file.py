@@ -262,11 +262,11 @@ def test_an_empty_file_does_not_wipe_the_set_up(empty):
         parse(empty, HostCluster(kind="host"))
 
 
-def test_the_manuals_example_has_no_warning(pytestconfig):
-    example = re.search(
-        r"```yaml\n(.*?)```", (pytestconfig.rootpath / "docs/setup.md").read_text(), re.DOTALL
-    )
-    assert review(example[1], None)[1] == []
+def test_the_examples_have_no_warning(pytestconfig):
+    root = pytestconfig.rootpath
+    examples = re.findall(r"```yaml\n(.*?)```", (root / "docs/setup.md").read_text(), re.DOTALL)
+    examples.append((root / "examples/borrowing/setup.yaml").read_text())
+    assert [review(example, None)[1] for example in examples] == [[], [], []]
 
 
 @pytest.mark.parametrize(
