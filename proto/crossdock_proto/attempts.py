@@ -177,7 +177,7 @@ class JobReport(Contract):
     job: Line | None = None
     reason: Line | None = None
     failure: Failure | None = None
-    """With `ended`: what it means if the runner has not reported the end itself."""
+    """What it means if the runner has not reported the end itself. Before `ended`, that the job is hopeless."""
     rendered: Text | None = None
 
 

@@ -118,12 +118,14 @@ def test_a_disruption_is_the_cause_rather_than_the_exit_code(reason, cause):
 
 
 @pytest.mark.parametrize("facts", [{"phase": "Unknown"}, {"phase": "Running", "conditions": SILENCED}])
-def test_a_pod_on_a_silent_node_holds_its_room_and_is_lost_with_the_node_once_it_is_gone(facts):
+def test_a_pod_on_a_silent_node_holds_its_room_and_is_lost_with_the_node_once_it_is_evicted(facts):
     silent = pod(state={"running": {}}, **facts)
     found = read(job(), [silent])
     assert (found.state, found.doomed) == ("running", None)
     assert "stopped answering" in found.reason
-    assert failures.explain(job(), silent).cause == "node_lost"
+    deleted = silent.metadata.model_copy(update={"deletion_timestamp": "2026-01-01T00:00:00Z"})
+    evicted = read(job(), [silent.model_copy(update={"metadata": deleted})])
+    assert (evicted.state, evicted.doomed.cause) == ("running", "node_lost")
 
 
 def test_a_pod_that_is_merely_unready_is_not_on_a_silent_node():

@@ -12,9 +12,9 @@ WAITING, STARTING, RUNNING, ENDED = (Job("attempt", "1", state) for state in Job
 DOOMED = Job("attempt", "1", JobState.WAITING, doomed=Failure(cause="image", message="no such image"))
 
 
-def step(*jobs, current=True, submitted=False, wanted="run", job=None, claimed=False):
+def step(*jobs, current=True, submitted=False, wanted="run", job=None, claimed=False, outcome=None):
     return next_step(
-        Assignment.model_construct(wanted=wanted, job=job, claimed=claimed),
+        Assignment.model_construct(wanted=wanted, job=job, claimed=claimed, outcome=outcome),
         Sighting(jobs, current, submitted),
     )
 
@@ -46,7 +46,7 @@ def test_the_job_that_has_come_furthest_is_the_one_reported():
 
 
 def test_an_unwanted_or_hopeless_job_is_cancelled_and_holds_its_room_until_it_is_seen_to_end():
-    assert step(RUNNING, wanted="gone") == step(DOOMED) == Step.CANCEL
+    assert step(RUNNING, wanted="gone") == step(DOOMED, outcome="failed") == Step.CANCEL
 
 
 def test_a_site_knows_only_its_own_jobs():

@@ -114,6 +114,18 @@ async def test_a_report_is_repeated_until_the_list_agrees_and_the_script_is_not_
     assert (starting.reason, starting.rendered, cluster.loop.awaits_list) == ("Pulling image", None, True)
 
 
+async def test_a_hopeless_job_is_cancelled_only_once_its_attempt_has_the_cause(cluster):
+    stuck, no_image = attempt(job="7", job_state="starting"), Failure(cause="image", message="not found")
+    cluster.show(stuck, JobState.STARTING, doomed=no_image)
+    cluster.assign(stuck)
+    assert (await eventually(lambda: cluster.reports("starting")))[0].failure == no_image
+    await cluster.passes()
+    assert (cluster.cancelled, cluster.loop.awaits_list) == ([], True)
+
+    cluster.assign(stuck.model_copy(update={"outcome": "failed"}))
+    await eventually(lambda: cluster.cancelled)
+
+
 @pytest.mark.parametrize(
     ("outcome", "failure"),
     [(None, NO_MEMORY), ("failed", NO_MEMORY), ("requeued", NO_MEMORY), ("completed", None)],

@@ -69,7 +69,7 @@ class Job:
     reason: str | None = None
     """Why it waits, what its node is doing for it, or what is amiss there; in the cluster's words."""
     doomed: Failure | None = None
-    """Set when it waits for something that will never come. The loop cancels it and fails the attempt."""
+    """Set when nothing can come of it any more. The loop has the attempt ended with this, and then cancels the job."""
     details: object = field(default=None, compare=False)
     """The backend's own, for `explain`, `cancel` and `remove`."""
 

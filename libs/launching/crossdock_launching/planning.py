@@ -43,7 +43,9 @@ def leading_job(jobs: Sequence[Job]) -> Job | None:
 def next_step(assignment: Assignment, seen: Sighting) -> Step:
     job = leading_job(seen.jobs)
     if job is not None and job.state != JobState.ENDED:
-        return Step.CANCEL if assignment.wanted == "gone" or job.doomed else Step.FOLLOW
+        # Cancelling destroys the evidence, so a doomed job stays until its attempt has ended.
+        unwanted = assignment.wanted == "gone" or (job.doomed and assignment.outcome)
+        return Step.CANCEL if unwanted else Step.FOLLOW
     if not seen.current:
         return Step.WAIT
     if (

@@ -14,7 +14,7 @@ from crossdock_launching import launch
 from crossdock_launching.backend import Backend, Job, Rejected, Site
 from crossdock_launching.batching import batches
 from crossdock_launching.planning import Sighting, Step, leading_job, next_step
-from crossdock_proto.attempts import ClusterReport, Failure, JobReport, JobState, Outcome
+from crossdock_proto.attempts import ClusterReport, JobReport, JobState, Outcome
 from crossdock_proto.identity import Info
 from crossdock_proto.launching import Assignment, ClusterWork
 
@@ -37,7 +37,6 @@ class _Memory:
     job_known: bool = False
     submitted: bool = False
     cancelled_at: float = -math.inf
-    doom: Failure | None = None
     rendered: str | None = None
     report: JobReport | None = None
     reported_at: float = -math.inf
@@ -172,15 +171,15 @@ class Reconciler:
             case Step.SUBMIT:
                 self._start(attempt_id, self._submit(assignment, memory))
             case Step.FOLLOW if job and job != memory.followed:
-                self._note(attempt_id, job.state, job=job.id, reason=job.reason and job.reason[:1000])
+                reason = job.reason and job.reason[:1000]
+                self._note(attempt_id, job.state, job=job.id, reason=reason, failure=job.doomed)
                 memory.followed = job
-            case Step.CANCEL if job:
-                memory.doom = memory.doom or job.doomed
+            case Step.CANCEL:
                 self._cancel(attempt_id, memory)
-            case Step.CONCLUDE if memory.doom is None and assignment.outcome in _EXPLAINED:
+            case Step.CONCLUDE if assignment.outcome in _EXPLAINED:
                 self._start(attempt_id, self._conclude(assignment, job))
             case Step.CONCLUDE:
-                self._note(attempt_id, JobState.ENDED, job=job and job.id, failure=memory.doom)
+                self._note(attempt_id, JobState.ENDED, job=job and job.id)
 
     def _start(self, attempt_id: str, action: Coroutine[Any, Any, None]) -> None:
         async def finish() -> None:
@@ -258,12 +257,10 @@ class Reconciler:
 
 
 def _agrees(assignment: Assignment, report: JobReport) -> bool:
+    if report.state == JobState.ENDED or (report.failure and not assignment.outcome):
+        return False
     recorded = (assignment.job_state, assignment.job, assignment.job_reason)
-    return report.state != JobState.ENDED and recorded == (
-        report.state,
-        report.job or assignment.job,
-        report.reason,
-    )
+    return recorded == (report.state, report.job or assignment.job, report.reason)
 
 
 def _describe(error: Exception) -> str:

@@ -61,11 +61,11 @@ def _job(attempt_id: str, name: str, parts: Parts) -> Job:
     # The kubelet moves a pod to one of these phases only once all of its containers have stopped.
     live = [pod for pod in parts.pods if pod.status.phase not in ("Succeeded", "Failed")]
     if started := next(filter(_started, live), None):
-        doomed = _held_by_sidecar(parts.job, started)
+        doomed = _given_up(parts.job, started) or _held_by_sidecar(parts.job, started)
         return Job(attempt_id, name, JobState.RUNNING, _silence(started), doomed, parts)
     if not live and (parts.pods or _finished(parts.job)):
         return Job(attempt_id, name, JobState.ENDED, details=parts)
-    reason, doomed = _pod_wait(name, live[0], parts.events) if live else _job_wait(parts)
+    reason, doomed = _pod_wait(name, live[0], parts) if live else _job_wait(parts)
     state = JobState.STARTING if live and live[0].status.condition("PodScheduled") else JobState.WAITING
     return Job(attempt_id, name, state, failures.line(reason), doomed, parts)
 
@@ -75,6 +75,11 @@ def _silence(pod: Pod) -> str | None:
     if not failures.node_is_silent(pod):
         return None
     return f"{failures.node_of(pod)} has stopped answering; the pod holds its room until the node returns or is deleted"
+
+
+def _given_up(job: BatchJob | None, pod: Pod) -> Failure | None:
+    """With no kubelet to confirm its deletion, the pod would keep its task from moving for ever."""
+    return failures.explain(job, pod) if pod.deleted and failures.node_is_silent(pod) else None
 
 
 def _started(pod: Pod) -> bool:
@@ -118,15 +123,15 @@ def _job_wait(parts: Parts) -> tuple[str, Failure | None]:
     return "creating the pod", None
 
 
-def _pod_wait(name: str, pod: Pod, events: list[Event]) -> tuple[str, Failure | None]:
+def _pod_wait(name: str, pod: Pod, parts: Parts) -> tuple[str, Failure | None]:
     if silence := _silence(pod):
-        return silence, None
+        return silence, _given_up(parts.job, pod)
     if pod.deleted:
         return "the pod is being deleted", None
     if not pod.status.condition("PodScheduled"):
         unscheduled = pod.status.condition("PodScheduled", "False")
         return f"{unscheduled.reason}: {unscheduled.message}" if unscheduled else "waiting for a node", None
-    events = [event for event in events if event.involved_object.uid == pod.metadata.uid]
+    events = [event for event in parts.events if event.involved_object.uid == pod.metadata.uid]
     for container in pod.status.containers:
         if (waiting := container.state.waiting) and waiting.reason not in (
             "ContainerCreating",

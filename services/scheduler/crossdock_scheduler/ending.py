@@ -59,7 +59,7 @@ async def withdraw(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, to
 async def call_off(
     tx: Transaction, task: tasks.Head, attempt: StoredAttempt, failure: Failure | None
 ) -> None:
-    """End an attempt that no runner has claimed. Its launcher cancels the job at once."""
+    """End an attempt that has no runner to end it. Its launcher cancels the job at once."""
     at = now()
     await finish(tx, task, attempt, Outcome.FAILED, failure, at, stop_by=at, overdue=True)
 

@@ -110,7 +110,11 @@ async def _job_lives(
     seen = _sighting(attempt, job)
     if job.state != JobState.WAITING and attempt.node_at is None and attempt.ended_at is None:
         seen["node_at"] = now()
-    await _show_wait(tx, task, attempts.change(tx, attempt, **seen), problem)
+    attempt = attempts.change(tx, attempt, **seen)
+    if job.failure and attempt.ended_at is None:
+        await ending.call_off(tx, task, attempt, job.failure)
+    else:
+        await _show_wait(tx, task, attempt, problem)
 
 
 async def _show_wait(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, problem: str | None) -> None:
