@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from deploy.lab.programs import LAB_DIR, conda, debian
 
 _SCRIPT = Path(__file__).with_name("k8s-lab.sh")
@@ -70,6 +72,17 @@ class KubernetesLab:
     def on_node(self, *command: str) -> None:
         """Run one of the lab's programs, such as etcdctl or ctr, in the node's namespaces."""
         _script("exec", *command, path=(self.programs, *_container_runtime()))
+
+    @contextmanager
+    def silent_node(self) -> Iterator[None]:
+        """The kubelet is frozen for the length of the block, and its pods run on. Kubernetes notices in a minute."""
+        node = psutil.Process(int((_FOLDER / "node.pid").read_text()))
+        [kubelet] = [child for child in node.children() if child.name() == "kubelet"]
+        kubelet.suspend()
+        try:
+            yield
+        finally:
+            kubelet.resume()
 
     def cluster(self, **overrides: Any) -> dict[str, Any]:
         """The lab's entry under `clusters` in the set-up file. Add `gateway_url` on `host_address`."""

@@ -39,7 +39,10 @@ _PERSONAL = ("CACHE", "_HOME", "TOKEN", "PASSWORD")
 
 @dataclass(frozen=True)
 class SlurmLab:
-    """node1 and node2 each have 32 CPUs, 128 GiB and 2 GPUs of 4 shards. Partitions: cpu, gpu, urgent."""
+    """node1 and node2 each have 32 CPUs, 128 GiB and 2 GPUs of 4 shards.
+
+    Partitions: cpu, gpu, urgent (which preempts the others) and patient (whose jobs then get a minute).
+    """
 
     host: str
     port: int
@@ -57,6 +60,15 @@ class SlurmLab:
         if done.returncode:
             raise RuntimeError(f"{shlex.join(command)} exited with {done.returncode}: {done.stderr}")
         return done.stdout
+
+    @contextmanager
+    def without_node(self, name: str) -> Iterator[None]:
+        """Its slurmd is dead for the length of the block. As on a node that is cut off, its jobs live on."""
+        subprocess.run([_SCRIPT, "kill", _FOLDER, name], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([_SCRIPT, "up", _FOLDER], check=True, stdout=subprocess.DEVNULL)
 
     @property
     def ssh(self) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from crossdock._api import new_id
 from tests.harness.waiting import wait_until
 
@@ -16,9 +18,9 @@ time.sleep(600)
 """
 
 
-def start_tree(site, queue=None):
+def start_tree(site, queue=None, **fields):
     marker = new_id()
-    task_id = site.submit(["python", "-c", TREE, marker], queue)
+    task_id = site.submit(["python", "-c", TREE, marker], queue, **fields)
     wait_until(lambda: site.stack.console(task_id).count("up") == 2)
     assert len(site.processes(f"{marker}-child")) >= 2
     return task_id, marker
@@ -103,14 +105,30 @@ def test_aborting_a_running_task_ends_its_whole_process_tree(site):
     assert_cleaned_up(site, task_id)
 
 
-def test_a_job_that_vanishes_fails_its_task_and_keeps_the_last_lines(site):
-    task_id, marker = start_tree(site)
+def destroy(site, task_id):
     site.destroy(
         wait_until(lambda: [each for each in site.stack.task(task_id)["attempts"] if each["job"]])[0]
     )
+
+
+@pytest.mark.slow
+def test_a_task_whose_job_vanishes_runs_again(site):
+    task_id, _ = start_tree(site)
+    destroy(site, task_id)
+    wait_until(lambda: site.stack.console(task_id).count("up") == 4)
+
+    task = site.stack.task(task_id)
+    assert (task["status"], [each["outcome"] for each in task["attempts"]]) == ("running", ["requeued", None])
+    abort(site, task_id)
+    site.stack.wait_released(task_id)
+
+
+def test_a_job_that_vanishes_fails_a_task_that_may_not_run_twice_and_keeps_the_last_lines(site):
+    task_id, marker = start_tree(site, requeue=False)
+    destroy(site, task_id)
     failure = site.stack.wait(task_id, "failed")["failure"]
 
-    assert failure["cause"] in ("lost", "preempted")
+    assert failure["cause"] == ("preempted" if site.kind == "kubernetes" else "lost")
     assert "up" in failure["last_lines"]
     assert site.processes(marker) == []
     assert_cleaned_up(site, task_id)

@@ -28,7 +28,7 @@ class Driver:
         jobs = await self.backend.observe()
         return next((job for job in jobs if job.attempt_id == launch.assignment.attempt_id), None)
 
-    async def until(self, launch, condition):
+    async def until(self, launch, condition, timeout=60):
         """The launch's job once it meets the condition, or is in that state."""
         seen = []
 
@@ -37,7 +37,7 @@ class Driver:
             return job and (condition(job) if callable(condition) else job.state == condition) and job
 
         try:
-            return await eventually(met)
+            return await eventually(met, timeout)
         except AssertionError:
             raise AssertionError(f"the job stayed as {seen}") from None
 

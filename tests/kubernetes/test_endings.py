@@ -15,13 +15,6 @@ print("up", flush=True)
 while not os.path.exists("/signals/stop"):
     time.sleep(0.05)
 """
-EMPTY_REGISTRY = """
-import http.server, signal, sys
-signal.signal(15, lambda *_: sys.exit())
-server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
-print(server.server_port, flush=True)
-server.serve_forever()
-"""
 
 
 def pod(**spec):
@@ -153,14 +146,14 @@ async def test_a_pod_that_can_never_start_is_doomed(drive, k8s_lab):
     assert "older than 3.9" in held.message
 
 
-async def test_an_image_that_the_registry_lacks_is_final_and_a_registry_that_is_down_is_not(drive):
+async def test_an_image_that_the_registry_lacks_is_final_and_a_registry_that_is_down_is_not(
+    drive, empty_registry
+):
     driver = drive()
-    _, name = await driver.sleeping(launch(EMPTY_REGISTRY, target=pod(hostNetwork=True)))
-    port = int(await driver.kubectl("logs", name))
     unreachable = launch(image="localhost:1/team/trainer:1")
     await driver.backend.submit(unreachable)
 
-    missing = await driver.doom(launch(image=f"localhost:{port}/team/trainer:1"))
+    missing = await driver.doom(launch(image=f"{empty_registry}/team/trainer:1"))
     assert missing.cause == "image"
     assert "not found" in missing.message
     job = await driver.until(unreachable, lambda job: "connection refused" in job.reason)
@@ -187,3 +180,31 @@ async def test_a_pod_that_fills_its_disk_is_evicted(drive):
     assert "evicted" in failure.message
     assert "ephemeral" in failure.message
     assert "own disk" in failure.remedy
+
+
+@pytest.mark.slow
+async def test_a_pod_that_makes_way_for_a_more_important_one_is_preempted(drive, k8s_lab):
+    driver, all_gpus = drive(), {"gpu": k8s_lab.gpus}
+    priority = f"urgent-{driver.site.installation}"
+    victim = launch(SLEEP, task=all_gpus)
+    await driver.sleeping(victim)
+    await driver.kubectl("create", "priorityclass", priority, "--value=1000")
+    try:
+        await driver.run(launch(task=all_gpus, target=pod(priorityClassName=priority)))
+    finally:
+        await driver.kubectl("delete", "priorityclass", priority)
+    failure = await driver.backend.explain(victim.assignment, await driver.until(victim, "ended"))
+    assert failure.cause == "preempted"
+    assert "higher priority" in failure.message
+
+
+@pytest.mark.slow
+async def test_a_pod_on_a_silent_node_is_still_running_and_says_what_is_amiss(drive, k8s_lab):
+    driver, working = drive(), launch(SLEEP)
+    await driver.sleeping(working)
+    with k8s_lab.silent_node():
+        silent = await driver.until(working, lambda job: job.reason, timeout=120)
+    await driver.until(working, lambda job: (job.state, job.reason) == ("running", None))
+    await eventually(lambda: not k8s_lab.kubectl("get", "nodes", "-ojsonpath={..taints}"))
+    assert (silent.state, silent.doomed) == ("running", None)
+    assert "node lab has stopped answering" in silent.reason
