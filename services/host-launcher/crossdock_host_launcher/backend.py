@@ -93,9 +93,6 @@ class HostBackend:
     def _assign_gpus(self, wanted: float) -> gpus.Shares:
         if not wanted:
             return {}
-        if wanted > 1 and wanted != int(wanted):
-            message = f"the task asks for {wanted:g} GPU, but a host gives either whole GPUs or a part of one"
-            raise Rejected(Failure(cause=Cause.REJECTED, message=message, remedy="Ask for another amount."))
         capacity = self._cluster.capacity
         count = math.ceil(capacity.gpu or sum(capacity.gpu_types.values()))
         visible = (os.environ | self._cluster.env).get("CUDA_VISIBLE_DEVICES")
