@@ -12,8 +12,7 @@ HUNGRY = (
 @pytest.mark.parametrize("queue", ["slurm", "kubernetes"])
 def test_running_out_of_memory_names_the_limit(labs, queue):
     task_id = labs.submit(HUNGRY, queue, resources={"memory": "200Mi"})
-    labs.wait(task_id, "failed")
-    task = labs.wait_released(task_id)
+    task = labs.wait(task_id, "failed")
 
     failure = task["failure"]
     assert (failure["cause"], len(task["attempts"])) == ("out_of_memory", 1)

@@ -15,6 +15,7 @@ from crossdock.errors import Conflict, Invalid, NotFound
 from crossdock_embedded import addresses
 from crossdock_embedded.home import Home
 from crossdock_embedded.wiring import environments
+from crossdock_scheduler.store import asks
 from tests.harness.waiting import wait_until
 
 ONE = {"hpc": {"gpu": 1}}
@@ -120,6 +121,31 @@ def test_faults_are_retried_until_the_task_makes_no_progress_and_a_new_enqueue_s
     assert endings(red, task_id)[5] == ("requeued", "node_lost")
 
 
+def test_a_killed_command_fails_only_once_the_cluster_has_said_why(stage):
+    hpc, red = stage.set(ONE, RED)
+    killed = {"cause": "exit_code", "message": "killed", "exit_code": 137, "last_lines": ["loading"]}
+    for observed, cause in (("out_of_memory", "out_of_memory"), ("lost", "exit_code")):
+        attempt = hpc.start(task_id := stage.submit(red))
+        hpc.runner(attempt, "end", {"outcome": "failed", "failure": killed})
+        assert get(red, task_id)["status"] == "running"
+        hpc.vanish(attempt, observed)
+        assert endings(red, task_id) == [("failed", cause)]
+        assert get(red, task_id)["failure"]["last_lines"] == ["loading"]
+
+
+def test_after_three_preemptions_a_task_no_longer_outranks(stage):
+    hpc, red = stage.set(ONE, RED)
+    bounced, outranks = stage.submit(red, priority=1), []
+    for _ in range(3):
+        attempt = hpc.assignment(bounced)
+        higher = stage.submit(red, priority=2)
+        wait_until(lambda: get(red, bounced)["status"] == "queued")
+        outranks.append(asks.read(stage.sql("SELECT ask FROM tasks WHERE id = $1", bounced)[0][0]).outranks)
+        hpc.vanish(attempt)
+        hpc.vanish(hpc.start(higher), "exit_code")
+    assert outranks == [True, True, False]
+
+
 def test_a_tasks_own_error_is_retried_only_as_often_as_asked(stage):
     hpc, red = stage.set(ONE, RED)
     task_id = stage.submit(red, retries=1)
@@ -219,7 +245,7 @@ def test_why_gives_the_limit_the_place_in_line_and_an_estimate(stage):
     )
     assert "Place in line 2 of your team's 3 in its queue" in said
     assert ", in 1h29m, if each" in said or ", in 1h30m, if each" in said
-    assert printed(third).endswith("Estimated start unknown")
+    assert "Estimated start unknown: a task ahead of it has no time limit" in printed(third)
     with pytest.raises(NotFound):
         get(blue, second, "/why")
 

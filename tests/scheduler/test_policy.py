@@ -22,7 +22,7 @@ def test_targets_are_tried_in_order():
     here.admit()
     assert [here.cluster_of(each) for each in tasks] == ["hpc", "hpc", "k8s", "k8s", None]
     assert here.reason(tasks[-1]).startswith(
-        'cluster "hpc" has no room for 1 GPU within its 2 GPU; cluster "k8s"'
+        'cluster "hpc" has no room for 1 GPU within its capacity of 2 GPU; cluster "k8s"'
     )
 
 
@@ -172,6 +172,59 @@ def test_a_stream_of_small_tasks_cannot_starve_a_large_one(small_team):
         here.finish(task_id)
     here.let_go()
     assert here.holding(large)
+
+
+@pytest.mark.parametrize("time_limit", [600, None])
+def test_a_large_task_gathers_room_where_it_can_start_though_its_first_target_never_empties(time_limit):
+    here = two_clusters()
+    here.start("blue", queue="hpc")
+    running = [here.start("blue", queue="k8s", time_limit=time_limit) for _ in range(2)]
+    large = here.submit("red", 2)
+    for task_id in running:
+        here.now += 100
+        here.submit("blue", queue="k8s", time_limit=time_limit)
+        here.finish(task_id)
+    here.let_go()
+    assert here.cluster_of(large) == "k8s"
+
+
+def test_guaranteed_cpus_are_reclaimed_from_a_task_that_is_guaranteed_only_its_gpu():
+    teams = {"red": {"guaranteed": {"gpu": 1}}, "blue": {"guaranteed": {"gpu": 3, "cpu": 48}}}
+    here = World(setup_of({"hpc": {"gpu": 4, "cpu": 64}}, teams))
+    greedy, owner = here.start("red", cpu=64), here.submit("blue", cpu=4)
+    here.admit()
+    assert here.stopping() == [greedy]
+    assert not here.let_go().preemptions
+    assert here.holding(owner)
+
+
+def test_a_task_that_would_fail_is_the_last_victim():
+    here = world(2, {"red": {}, "blue": {"guaranteed": {"gpu": 1}}})
+    older = here.start("red")
+    here.now = 10
+    here.start("red", requeue=False)
+    here.submit("blue")
+    here.admit()
+    assert here.stopping() == [older]
+
+
+def test_many_tasks_that_follow_a_stopping_job_hold_up_no_other_cluster():
+    here = World(
+        setup_of({"big": {"cpu": 300}, "idle": {}}, {"red": {"guaranteed": {"cpu": 300}}, "blue": {}})
+    )
+    here.holding(here.start("red", 0, "big", cpu=300)).stop_by = 120
+    for _ in range(300):
+        here.submit("red", 0, "big")
+    assert here.start("blue", 0, "idle")
+
+
+def test_a_share_counts_as_what_its_cluster_hands_out():
+    setup = setup_of({"k8s": {"gpu": 4}}, {"red": {"limit": {"gpu": 1}}})
+    setup["clusters"]["k8s"] |= {"kind": "kubernetes", "gpu": {"per_gpu": 2}}
+    here = World(setup)
+    for _ in range(3):
+        here.submit("red", 0.01)
+    assert (len(here.admit().places), here.use("red")) == (2, 1)
 
 
 def test_a_task_left_pending_moves_to_a_later_target_and_never_back():

@@ -15,7 +15,10 @@ ROUNDING = 1e-6
 
 def random_world(dice):
     clusters = {
-        f"c{number}": {"gpu_types": {dice.choice("ab"): dice.choice([2, 4, 8])}, "cpu": dice.choice([16, 64])}
+        f"c{number}": {
+            "gpu_types": {dice.choice("ab"): dice.choice([2, 4, 8])},
+            "cpu": dice.choice([8, 16, 64]),
+        }
         for number in range(dice.randint(1, 3))
     }
     teams = {}
@@ -28,6 +31,8 @@ def random_world(dice):
         ):
             if dice.random() < chance:
                 terms[name] = {"gpu": dice.choice(sizes)}
+        if dice.random() < 0.3:
+            terms.setdefault("guaranteed", {})["cpu"] = dice.choice([4, 8])
         if dice.random() < 0.2:
             terms.setdefault("limit", {})["gpu_types"] = {"a": 2}
     return World(setup_of(clusters, teams, spill_after=100))
@@ -79,7 +84,7 @@ def settle(world):
     for each in world.holdings:
         if each.node_at is None and each.stop_by is None:
             each.node_at = each.saved_at = world.now
-    for _ in range(30):
+    for _ in range(50):
         world.now += 1
         plan = world.let_go()
         check_bounds(world)
@@ -111,6 +116,16 @@ def test_no_bound_is_exceeded_preemption_stops_and_every_task_runs_in_the_end():
             world.release(world.holdings[0])
             settle(world)
         assert not world.queued, seed
+
+
+def test_two_teams_do_not_preempt_each_other_in_a_circle():
+    world = World(
+        setup_of({"hpc": {"gpu": 2, "cpu": 8}}, {team: {"guaranteed": {"gpu": 1}} for team in "ab"})
+    )
+    for team, gpu, cpu, priority in (("a", 1, 8, 0), ("a", 0, 8, 1), ("b", 1, 1, 0), ("b", 2, 1, 1)):
+        world.submit(team, gpu, priority=priority, cpu=cpu)
+    settle(world)
+    assert world.holdings
 
 
 def test_a_team_under_its_guarantee_is_served_if_others_borrow_what_it_needs():

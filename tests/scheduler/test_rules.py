@@ -51,6 +51,8 @@ def test_the_queue_fills_in_what_a_task_leaves_out():
         ),
         ("red", "both", {"gpu": 2, "cpu": 6}, '"first" has 1 GPU; "second" has 4 CPU'),
         ("red", "both", {"gpu": 1, "nodes": 3}, "3 nodes of 1 GPU, 1 CPU can never fit"),
+        ("red", "both", {"cpu": 5e-324}, "at least 0.001 CPU"),
+        ("red", "both", {"gpu": 1e-7}, "the least share of a GPU is 0.001"),
         ("red", "both", {"gpu": 1.5}, "neither a share of one GPU nor a whole number"),
         (
             "red",
@@ -104,6 +106,11 @@ MOVED = Try("preempted", moved=True)
         ([Try("withdrawn", moved=True, ran=False)], {"requeue": False}, None),
         ([Try("time_limit")], {}, "it broke"),
         ([Try("time_limit", step=step) for step in range(50)], {}, None),
+        (
+            [Try("time_limit", step=step) for step in range(100)],
+            {},
+            "it broke; given up after 100 time limits",
+        ),
     ],
 )
 def test_which_endings_are_run_again(tries, allowed, ending):

@@ -1,5 +1,6 @@
 """Carries out admission's plans in memory, with a clock of its own."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import count
 
@@ -7,7 +8,7 @@ from crossdock_proto.setup import Setup
 from crossdock_scheduler.policy.admission import decide
 from crossdock_scheduler.policy.forecast import start_of
 from crossdock_scheduler.policy.rules import Rules
-from crossdock_scheduler.policy.snapshot import Ask, ClusterState, History, Snapshot, Waiting
+from crossdock_scheduler.policy.snapshot import MOST_BOUNCES, Ask, ClusterState, History, Snapshot, Waiting
 
 
 def setup_of(clusters, teams, **queue):
@@ -30,7 +31,7 @@ class World:
         self.clusters = {name: ClusterState(most_nodes=100) for name in self.rules.capacities}
         self.stalled = set()
         """Clusters that leave their jobs pending."""
-        self._numbers = count()
+        self._numbers, self._bounces = count(), Counter()
 
     def apply(self, setup):
         self.rules = Rules(Setup.model_validate(setup))
@@ -69,6 +70,10 @@ class World:
             self.holdings.append(holding)
         for each in plan.preemptions:
             self._own(each.holding).stop_by = self.now + 120
+            task = self.tasks[each.holding.task_id]
+            self._bounces[task.task_id] += 1
+            if self._bounces[task.task_id] >= MOST_BOUNCES:
+                self.tasks[task.task_id] = task._replace(ask=task.ask._replace(outranks=False))
         for each in plan.withdrawals:
             self._own(each.holding).stop_by = self.now
             self.queued[each.holding.task_id] = self.tasks[each.holding.task_id]

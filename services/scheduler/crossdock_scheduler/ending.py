@@ -11,7 +11,8 @@ from crossdock_proto.resources import describe_duration
 from crossdock_proto.tasks import TaskStatus
 from crossdock_scheduler import lifecycle
 from crossdock_scheduler.policy import retrying
-from crossdock_scheduler.store import attempts, journeys, tasks
+from crossdock_scheduler.policy.snapshot import MOST_BOUNCES
+from crossdock_scheduler.store import asks, attempts, journeys, tasks
 from crossdock_scheduler.store.attempts import StoredAttempt
 from crossdock_scheduler.store.setups import ADMISSION_KEY
 
@@ -75,13 +76,21 @@ async def finish(
     **columns: object,
 ) -> tuple[tasks.Head, StoredAttempt]:
     """End a live attempt, and end or requeue its task. `columns` are the attempt's."""
-    outcome, failure = await _verdict(tx, attempt, outcome, failure)
+    outcome, failure = _as_told(attempt, outcome, failure)
+    tries: list[retrying.Try] = []
+    if failure and attempt.cluster is not None:
+        tries, spec = await attempts.tries(tx, attempt, failure.cause), await tasks.spec(tx, task.id)
+        allowed = retrying.Allowance(spec.requeue, spec.retries, attempt.fault_retries)
+        final = retrying.final_failure(failure, tries, allowed)
+        outcome, failure = (Outcome.FAILED, final) if final else (Outcome.REQUEUED, failure)
     at = max(at, attempt.started_at or attempt.created_at)
     if attempt.cluster is None:
         columns["released_at"] = at
     attempt = attempts.change(tx, attempt, outcome=outcome, failure=failure, ended_at=at, **columns)
     if failure and outcome == Outcome.REQUEUED:
         journeys.enter(tx, task, "admission", at, error=failure.cause)
+        if retrying.bounces(tries) >= MOST_BOUNCES:
+            await asks.stop_outranking(tx, task.id)
         reason = f"requeued: {failure.message[:4000]}"
         task = await tasks.change(tx, task, status=TaskStatus.QUEUED, reason=reason, stage=None)
         tx.notify(ADMISSION_KEY)
@@ -109,8 +118,8 @@ async def release(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, **c
     tx.notify(ADMISSION_KEY)
 
 
-async def _verdict(
-    tx: Transaction, attempt: StoredAttempt, outcome: Outcome, failure: Failure | None
+def _as_told(
+    attempt: StoredAttempt, outcome: Outcome, failure: Failure | None
 ) -> tuple[Outcome, Failure | None]:
     """After an abort or a preemption, only work that was truly completed keeps its outcome."""
     if outcome == Outcome.COMPLETED:
@@ -118,13 +127,5 @@ async def _verdict(
     if attempt.abort_reason is not None:
         return Outcome.ABORTED, None
     if attempt.move_reason is not None:
-        failure = lifecycle.preempted(attempt.move_reason, failure)
-    if failure is None or attempt.cluster is None:
-        return outcome, failure
-    spec = await tasks.spec(tx, attempt.task_id)
-    last = retrying.Try(
-        failure.cause, attempt.move_reason is not None, attempt.checkpoint_step, attempt.claimant is not None
-    )
-    allowed = retrying.Allowance(spec.requeue, spec.retries, attempt.fault_retries)
-    final = retrying.final_failure(failure, [*await attempts.earlier_tries(tx, attempt), last], allowed)
-    return (Outcome.FAILED, final) if final else (Outcome.REQUEUED, failure)
+        return Outcome.FAILED, lifecycle.preempted(attempt.move_reason, failure)
+    return outcome, failure

@@ -2,7 +2,7 @@
 
 from crossdock_chassis.problems import Conflict
 from crossdock_proto import events
-from crossdock_proto.attempts import Cause, Failure, JobState, Outcome
+from crossdock_proto.attempts import Cause, End, Failure, JobState, Outcome
 from crossdock_proto.messages import MessageType
 from crossdock_proto.tasks import TaskStatus as Status
 
@@ -27,6 +27,8 @@ _EVENTS = {
 
 IN_LINE = "waiting for its turn"
 """The reason of a queued task until admission has given a better one."""
+
+_SIGKILLED = 137
 
 STATUS_AFTER = {
     Outcome.COMPLETED: Status.COMPLETED,
@@ -77,6 +79,26 @@ def preempted(reason: str, reported: Failure | None) -> Failure:
         remedy="Save checkpoints, so that it resumes where it stopped, or run it as a task that cannot be preempted.",
         last_lines=reported.last_lines if reported else [],
     )
+
+
+def awaiting_cluster(report: End) -> Failure | None:
+    """The failure, if its cause is for the launcher to tell: the runner was signalled, or its command killed."""
+    if report.failure and report.interrupted:
+        return report.failure.model_copy(update={"cause": Cause.LOST})
+    killed = report.failure and (report.failure.cause, report.failure.exit_code) == (
+        Cause.EXIT_CODE,
+        _SIGKILLED,
+    )
+    return report.failure if killed else None
+
+
+def concluded(reported: Failure | None, observed: Failure | None, console: list[str]) -> Failure:
+    """The cause, once the job of a live attempt is gone."""
+    if reported and reported.cause == Cause.EXIT_CODE:
+        return refined(reported, observed)
+    failure = observed or Failure(cause=Cause.LOST, message="the job ended, and its runner reported no end")
+    lines = reported.last_lines if reported else console
+    return failure.model_copy(update={"last_lines": [*lines, *failure.last_lines][-60:]})
 
 
 def refined(reported: Failure, observed: Failure | None) -> Failure:

@@ -10,7 +10,7 @@ from crossdock_chassis.database import Database, Transaction
 from crossdock_chassis.keys import Keys
 from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import Refusal
-from crossdock_proto.attempts import Cause, ClusterReport, Failure, JobReport, JobState, Outcome
+from crossdock_proto.attempts import ClusterReport, JobReport, JobState, Outcome
 from crossdock_proto.base import now
 from crossdock_proto.metrics import ConsolePage
 from crossdock_proto.routes import API
@@ -22,7 +22,6 @@ from crossdock_scheduler.store.setups import ADMISSION_KEY
 log = logging.getLogger(__name__)
 
 _BATCH = 100
-_UNEXPLAINED = Failure(cause=Cause.LOST, message="the job ended, and its runner reported no end")
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,10 @@ class Reports:
                 changed.add(task.id)
                 if job.state != JobState.ENDED:
                     await _job_lives(tx, task, attempt, job, problem)
-                elif attempt.claimant and not (attempt.ended_at or attempt.last_lines) and console is None:
+                elif attempt.claimant and not (attempt.ended_at or attempt.reported) and console is None:
                     put_off.append((job, attempt))
                 else:
-                    await _job_ended(tx, task, attempt, job, attempt.last_lines or console or [])
+                    await _job_ended(tx, task, attempt, job, console or [])
         return put_off
 
     async def _console_tail(self, attempt: StoredAttempt) -> list[str]:
@@ -129,8 +128,7 @@ async def _job_ended(
 ) -> None:
     seen = _sighting(attempt, job)
     if attempt.ended_at is None:
-        failure = job.failure or _UNEXPLAINED
-        failure = failure.model_copy(update={"last_lines": [*console, *failure.last_lines][-60:]})
+        failure = lifecycle.concluded(attempt.reported, job.failure, console)
         task, attempt = await ending.finish(tx, task, attempt, Outcome.FAILED, failure, now())
     elif attempt.failure and (failure := lifecycle.refined(attempt.failure, job.failure)) != attempt.failure:
         if task.failure == attempt.failure:

@@ -118,13 +118,9 @@ async def end(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, report:
     task, attempt = await progress(tx, task, attempt, report)
     at = now()
     stop_by = at + ending.EXIT_TIME if attempt.cluster else None
-    if (
-        stop_by
-        and report.interrupted
-        and report.failure
-        and not (attempt.abort_reason or attempt.move_reason)
-    ):
-        attempts.change(tx, attempt, stop_by=stop_by, last_lines=report.failure.last_lines)
+    told_to_stop = attempt.abort_reason or attempt.move_reason
+    if stop_by and not told_to_stop and (unsure := lifecycle.awaiting_cluster(report)):
+        attempts.change(tx, attempt, stop_by=stop_by, reported=unsure)
         return
     warnings = []
     if report.outcome in (Outcome.COMPLETED, Outcome.FAILED) and any(

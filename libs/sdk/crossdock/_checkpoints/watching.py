@@ -29,7 +29,7 @@ _DOUBT = 12
 """How many times longer a save must be quiet if it wrote fewer files than the one before."""
 _COMPLAIN_AFTER = 600
 _LOG = re.compile(r"\.log$|\.tfevents\.[^/]*$")
-_STEP = re.compile(r"(?:checkpoint|ckpt|step|iter|epoch)[-_=]?(\d{1,18})(?!\d)", re.IGNORECASE)
+_STEP = re.compile(r"(?:checkpoint|ckpt|step|iter|epoch)[-_=]?(\d{1,18})(?!\d|[-_]of)", re.IGNORECASE)
 
 
 class Watcher:
@@ -143,7 +143,7 @@ class Watcher:
                 return f"{marker} was not written last"
         elif not final and (unsettled := self._unsettled(changes)):
             return unsettled
-        step = max(self._step + 1, *(int(each) for name in changes for each in _STEP.findall(name) or [0]))
+        step = max((int(each) for name in changes for each in _STEP.findall(name)), default=self._step + 1)
         save = Save(step, self._task["keep_checkpoints"], self._task["output_uri"], time.time())
         files = {name: self._folder / name for name in stamps}
         if not self._attempt.checkpoints.offer(files, save, self._say, lambda: self._stamps() == stamps):

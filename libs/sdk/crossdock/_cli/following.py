@@ -77,7 +77,8 @@ def describe(task: Record) -> str:
     """Its status, with the reason, stage or failure that goes with it."""
     if task["failure"]:
         return f"failed ({task['failure']['cause']}): {task['failure']['message']}"
-    return ": ".join(filter(None, (task["status"], task["reason"] or task["stage"])))
+    stage = task["stage"] if task["stage"] != "run" else None
+    return ": ".join(filter(None, (task["status"], task["reason"] or stage)))
 
 
 def _narrate(api: Api, task_id: str, known: int) -> None:

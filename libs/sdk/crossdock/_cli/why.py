@@ -38,7 +38,11 @@ def _place(answer: Record) -> str:
 
 def _start(answer: Record) -> str:
     if answer["estimated_start"] is None:
-        return "unknown"
+        if answer["status"] == "pending":
+            return "unknown: it is up to its cluster"
+        if {"budget", "cluster", "setup"} & set(answer["obstacles"]):
+            return "unknown"
+        return "unknown: a task ahead of it has no time limit, or too many are ahead"
     start = output.moment(answer["estimated_start"])
     seconds = round((start - datetime.now(timezone.utc)).total_seconds())
     if seconds < 1:

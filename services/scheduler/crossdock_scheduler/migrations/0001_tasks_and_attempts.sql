@@ -110,8 +110,10 @@ CREATE TABLE attempts (
     resources jsonb NOT NULL,
     nodes int NOT NULL DEFAULT 1,
     gpu_type text,
+    -- A node's GPUs, rounded up to what its cluster can hand out.
+    gpu_share float8,
     -- On all its nodes together.
-    gpu float8 GENERATED ALWAYS AS (coalesce((resources ->> 'gpu')::float8, 0) * nodes) STORED,
+    gpu float8 GENERATED ALWAYS AS (coalesce(gpu_share, (resources ->> 'gpu')::float8, 0) * nodes) STORED,
     cpu float8 GENERATED ALWAYS AS (coalesce((resources ->> 'cpu')::float8, 0) * nodes) STORED,
     memory float8 GENERATED ALWAYS AS (coalesce((resources ->> 'memory')::float8, 0) * nodes) STORED,
     time_limit float8,
@@ -135,8 +137,8 @@ CREATE TABLE attempts (
     node text,
     outcome text,
     failure jsonb,
-    -- The console's end from a runner that the cluster interrupted, until the launcher says why.
-    last_lines jsonb,
+    -- The failure from a runner that the cluster interrupted, or whose command it may have killed.
+    reported jsonb,
     abort_reason text,
     -- Set once Crossdock itself preempts or withdraws it.
     move_reason text,

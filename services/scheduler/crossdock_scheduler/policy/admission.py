@@ -100,9 +100,7 @@ class _Pass:
 
     def _take_turns(self, lanes: Iterable[Sequence[Waiting]], offer: Callable[[Waiting], bool]) -> None:
         def offer_within_bounds(task: Waiting) -> bool:
-            self.plan.cut_short |= len(self._served) + len(self.plan.preemptions) >= MOST_A_PASS + len(
-                self._promised
-            )
+            self.plan.cut_short |= len(self.plan.places) + len(self.plan.preemptions) >= MOST_A_PASS
             return not self.plan.cut_short and offer(task)
 
         for promise in self._promised.values():
@@ -154,6 +152,8 @@ class _Pass:
         return False
 
     def _preempt(self, tries: Sequence[_Try]) -> bool:
+        if self._chooser.spent:
+            return False
         outranked = self._chooser.outranked(tries[0].task)
         choices = [
             (chosen, each) for each in tries for chosen in self._ways_to_clear(each, outranked) if chosen
@@ -169,8 +169,9 @@ class _Pass:
 
     def _ways_to_clear(self, each: _Try, outranked: list[Victim]) -> Iterator[list[Victim] | None]:
         task, amounts = each.task, each.option.amounts
-        guaranteed = self._rules.terms(task.ask.team).guaranteed
-        borrowers = self._chooser.borrowers(task, each.cluster) if guaranteed else []
+        beyond = self._beyond_guarantee(each)
+        may_reclaim = beyond is not None and (outranked or not beyond)
+        borrowers = self._chooser.borrowers(task, each.cluster) if may_reclaim else []
         if not (outranked or borrowers):
             return
         shortfalls = each.shortfalls()
@@ -189,20 +190,24 @@ class _Pass:
             yield self._chooser.choose(task, shortfalls, [*borrowers, *outranked])
 
     def _reserve(self, tries: Sequence[_Try]) -> None:
-        """On one target only, so that the others stay open: the one where it has its turn, or else the first."""
+        """Where it will fit first, so that its other targets stay open. If no time limits tell, on all of them."""
         task = tries[0].task
-        promise = self._promised.get(task.task_id)
         if task.task_id in self.plan.promises:
             return
-        for each in sorted(tries, key=lambda each: promise is None or each.option.index != promise.target):
+        offers: dict[Room, tuple[Reservation, _Try]] = {}
+        for each in tries:
             for room, lack in list(each.shortfalls().items())[:1]:
-                if any(kind in other.kinds for other in self._reservations[room] for kind in lack):
-                    continue
-                made = backfill.reserve(room, task, each.option.amounts, self._ledger.stopping, self._now)
-                self._reservations[room].append(made)
-                if room.sort == "capacity" and (promise or backfill.leaves_idle(room, made)):
-                    self.plan.promises[task.task_id] = Promise(task, each.option.index, firm=False)
-                return
+                if not any(kind in other.kinds for other in self._reservations[room] for kind in lack):
+                    made = backfill.reserve(room, task, each.option.amounts, self._ledger.stopping, self._now)
+                    offers.setdefault(room, (made, each))
+        starts = {room: made.start for room, (made, _) in offers.items() if made.start is not None}
+        for room in [min(starts, key=starts.__getitem__)] if starts else offers:
+            made, each = offers[room]
+            self._reservations[room].append(made)
+            if room.sort == "capacity" and (
+                task.task_id in self._promised or backfill.leaves_idle(room, made)
+            ):
+                self.plan.promises.setdefault(task.task_id, Promise(task, each.option.index, firm=False))
 
     def _place(self, each: _Try) -> None:
         task, amounts = each.task, each.option.amounts

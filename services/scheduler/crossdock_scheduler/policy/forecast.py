@@ -49,5 +49,5 @@ def _carried_out(rules: Rules, snapshot: Snapshot, plan: Plan, now: float) -> Sn
 def _later(rules: Rules, holding: Holding, preempted: bool, now: float) -> Holding:
     if preempted:
         queue = rules.setup.queues.get(holding.ask.queue)
-        return replace(holding, stop_by=now + (queue.grace if queue and holding.node_at else 0))
-    return holding if holding.node_at else replace(holding, node_at=now)
+        return replace(holding, stop_by=now + (queue.grace if queue and holding.node_at is not None else 0))
+    return replace(holding, node_at=now) if holding.node_at is None else holding

@@ -8,6 +8,8 @@ from collections.abc import Collection
 
 from crossdock_scheduler.policy.snapshot import ROUNDING, Amounts
 
+BESIDE_GPUS = ("cpu", "memory")
+
 
 def leading_kind(amounts: Amounts) -> str:
     return "gpu" if "gpu" in amounts else "cpu"
@@ -35,7 +37,20 @@ def excess(
     return beyond
 
 
-def borrows(guaranteed: Amounts, use: Amounts, amounts: Amounts, contested: Collection[str]) -> bool:
+def claimed(guaranteed: Amounts, contested: Collection[str]) -> list[str]:
+    """The CPUs or memory that a team may take from one that is guaranteed none.
+
+    Only if its guarantee covers all that it lacks of them, or two teams could each take one from the other.
+    """
+    kinds = [kind for kind in BESIDE_GPUS if kind in contested]
+    return kinds if all(kind in guaranteed for kind in kinds) else []
+
+
+def borrows(
+    guaranteed: Amounts, use: Amounts, amounts: Amounts, contested: Collection[str], claim: Collection[str]
+) -> bool:
     """Whether an attempt of `amounts`, which is part of the team's `use`, may be reclaimed."""
+    if any(kind in amounts and kind not in guaranteed for kind in claim):
+        return True
     others = {kind: use.get(kind, 0) - amount for kind, amount in amounts.items()}
     return excess(guaranteed, others, amounts, contested) != {}

@@ -11,7 +11,7 @@ from crossdock_scheduler.policy.snapshot import ROUNDING, Amounts, Ask, Holding
 Bound = Literal["capacity", "limit", "user_limit", "guarantee"]
 
 _FULL = {
-    "capacity": 'cluster "{owner}" has no room for {need} within its {bound}',
+    "capacity": 'cluster "{owner}" has no room for {need} within its capacity of {bound}',
     "limit": 'team "{owner}" has no room for {need} within its limit of {bound}',
     "user_limit": "{owner} has no room for {need} within each user's limit of {bound}",
     "guarantee": 'it cannot be preempted, and team "{owner}" has no room for {need} more of such tasks '

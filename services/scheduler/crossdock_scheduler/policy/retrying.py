@@ -7,6 +7,8 @@ from crossdock_proto.attempts import Cause, Failure
 
 MOST_WITHOUT_PROGRESS = 3
 """Attempts in a row."""
+MOST_TIME_LIMITS = 100
+"""For a task whose steps are only a count of its saves, and so always rise."""
 
 _FAULTS = (Cause.PREEMPTED, Cause.NODE_LOST, Cause.LOST)
 _OWN_ERRORS = (Cause.EXIT_CODE, Cause.OUT_OF_MEMORY, Cause.GPU_OUT_OF_MEMORY, Cause.CODE, Cause.ENVIRONMENT)
@@ -47,10 +49,17 @@ def final_failure(failure: Failure, tries: Sequence[Try], allowed: Allowance) ->
     saves = any(each.step is not None for each in tries)
     if not (last.cause in _FAULTS or (last.cause == Cause.TIME_LIMIT and saves)):
         return failure
+    if _count(tries, [Cause.TIME_LIMIT]) >= MOST_TIME_LIMITS:
+        return _given_up(failure, f"{MOST_TIME_LIMITS} time limits", "Reset and enqueue it to go on.")
     if _stalled(tries) >= MOST_WITHOUT_PROGRESS:
         remedy = "Save checkpoints more often, and resume from the latest. " + (failure.remedy or "")
         return _given_up(failure, f"{MOST_WITHOUT_PROGRESS} attempts with no new checkpoint", remedy)
     return None
+
+
+def bounces(tries: Sequence[Try]) -> int:
+    """How often Crossdock has preempted it."""
+    return sum(each.moved and each.cause == Cause.PREEMPTED for each in tries)
 
 
 def _count(tries: Sequence[Try], causes: Sequence[str]) -> int:

@@ -1,15 +1,19 @@
 """The set-up as admission reads it: the bounds, and what an ask comes to on each target of its queue."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from crossdock_chassis.problems import Forbidden, Invalid, Refusal, suggestion
+from crossdock_proto.kubernetes import KubernetesCluster
 from crossdock_proto.resources import Quota, Resources, describe_amount, describe_duration, gpu_kind
-from crossdock_proto.setup import Queue, Setup, Target, Team
+from crossdock_proto.setup import Cluster, Queue, Setup, Target, Team
+from crossdock_proto.slurm import SlurmCluster
 from crossdock_scheduler.policy import guarantees
 from crossdock_scheduler.policy.snapshot import ROUNDING, Amounts, Ask, ClusterState
 
+_LEAST = 0.001
 _ONE_CPU = Resources(cpu=1)
 _NEVER_HEARD = ClusterState("has no launcher that has reported yet")
 _MOST_REMEMBERED = 100_000
@@ -23,6 +27,8 @@ class Option:
     index: int
     target: Target
     gpu_type: str | None
+    gpu_share: float | None
+    """On each node, rounded up to what the cluster can hand out."""
     amounts: Amounts
 
 
@@ -151,8 +157,11 @@ class Rules:
             if ask.cluster in (None, target.cluster):
                 types = list(self.setup.clusters[target.cluster].capacity.gpu_types)
                 gpu_type = target.gpu_type or (types[0] if len(types) == 1 else None)
-                amounts = total_of(resources, ask.nodes, gpu_type)
-                yield Option(index, target, gpu_type if resources.gpu else None, amounts)
+                share = resources.gpu and _handed_out(
+                    resources.gpu, self.setup.clusters[target.cluster], target
+                )
+                amounts = total_of(resources.model_copy(update={"gpu": share}), ask.nodes, gpu_type)
+                yield Option(index, target, gpu_type if share else None, share, amounts)
 
     def _lack(self, option: Option) -> str:
         cluster = option.target.cluster
@@ -188,9 +197,20 @@ def _capacity(stated: Quota) -> Amounts:
     return {"gpu": sum(stated.gpu_types.values())} | stated.amounts()
 
 
+def _handed_out(gpus: float, cluster: Cluster, target: Target) -> float:
+    parts = None
+    if isinstance(cluster, KubernetesCluster):
+        parts = (target.gpu or cluster.gpu).per_gpu
+    elif isinstance(cluster, SlurmCluster):
+        parts = cluster.shards_per_gpu
+    return math.ceil(round(gpus * parts, 6)) / parts if parts else gpus
+
+
 def _check_maximum(name: str, queue: Queue, resources: Resources, time_limit: float | None) -> None:
-    if resources.cpu == 0:
-        raise Invalid("a task needs some CPU", "Ask for more than 0, such as 0.1.")
+    if (resources.cpu or 0) < _LEAST:
+        raise Invalid(f"a task needs at least {_LEAST:g} CPU", "Ask for more, such as 0.1.")
+    if resources.gpu and resources.gpu < _LEAST:
+        raise Invalid(f"the least share of a GPU is {_LEAST:g}", "Ask for more, or for 0.")
     if resources.gpu and resources.gpu > 1 and resources.gpu % 1:
         raise Invalid(f"{resources.gpu:g} GPU is neither a share of one GPU nor a whole number of them")
     maximum = queue.maximum.amounts()

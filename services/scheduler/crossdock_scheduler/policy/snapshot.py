@@ -9,6 +9,12 @@ Amounts = Mapping[str, float]
 
 ROUNDING = 1e-6
 """Ten tenths of a GPU must fit in one."""
+MOST_BOUNCES = 3
+"""After so many preemptions, a task preempts only plain borrowers, and its priority only orders it.
+
+Otherwise two teams could go on for ever: each displaces its own guaranteed task with one that borrows, and then
+has that one reclaimed by the other's.
+"""
 _STUCK_AFTER = 300
 
 
@@ -26,6 +32,8 @@ class Ask(NamedTuple):
     time_limit: float | None = None
     preemptible: bool = True
     requeue: bool = True
+    outranks: bool = True
+    """Whether it may preempt tasks that do not borrow. See `MOST_BOUNCES`."""
 
 
 class Waiting(NamedTuple):
@@ -71,7 +79,8 @@ class Holding:
     def ends_by(self, now: float) -> float | None:
         if self.stop_by is not None:
             return max(now, self.stop_by) if self.leaving(now) else None
-        return self.time_limit and max(now, (self.node_at or now) + self.time_limit)
+        began = now if self.node_at is None else self.node_at
+        return self.time_limit and max(now, began + self.time_limit)
 
 
 class Promise(NamedTuple):

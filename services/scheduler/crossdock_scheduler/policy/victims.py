@@ -10,6 +10,10 @@ from crossdock_scheduler.policy.snapshot import ROUNDING, Amounts, Holding, Wait
 
 Ground = Literal["borrowed", "backfill", "priority"]
 Shortfalls = Mapping[Room, Amounts]
+Rank = tuple[bool, int, bool]
+
+_MOST_WEIGHED = 50_000
+"""Candidates in one pass, so that it stays short. Tasks whose turn comes later preempt nobody in it."""
 
 
 class Victim(NamedTuple):
@@ -19,16 +23,17 @@ class Victim(NamedTuple):
     """Seconds of work since its last checkpoint."""
 
     @property
-    def rank(self) -> tuple[bool, int]:
-        """A team gives up its own tasks last, and the least important of them first."""
-        return (True, self.holding.priority) if self.ground == "priority" else (False, 0)
+    def rank(self) -> Rank:
+        """A team gives up its own tasks last, the least important first. Then come last those that would fail."""
+        own = self.ground == "priority"
+        return own, self.holding.priority if own else 0, not self.holding.ask.requeue
 
     @property
     def loss(self) -> float:
         return self.unsaved * self.holding.amounts[guarantees.leading_kind(self.holding.amounts)]
 
 
-def cost(victims: Sequence[Victim]) -> tuple[tuple[bool, int], float, int]:
+def cost(victims: Sequence[Victim]) -> tuple[Rank, float, int]:
     return max(each.rank for each in victims), sum(each.loss for each in victims), len(victims)
 
 
@@ -42,7 +47,8 @@ class Chooser:
         self._by_team: dict[str, list[Holding]] = {}
         self._by_cluster: dict[str, list[Holding]] = {}
         self._passers: dict[str, list[Holding]] = {}
-        self._borrowers: dict[str, list[Holding]] = {}
+        self._borrowers: dict[tuple[str, ...], list[Holding]] = {}
+        self._weighed = 0
         for holding in holdings:
             if holding.preemptible and holding.stop_by is None:
                 self._by_team.setdefault(holding.ask.team, []).append(holding)
@@ -50,25 +56,33 @@ class Chooser:
                 for task_id in holding.passed:
                     self._passers.setdefault(task_id, []).append(holding)
 
+    @property
+    def spent(self) -> bool:
+        return self._weighed > _MOST_WEIGHED
+
     def outranked(self, task: Waiting) -> list[Victim]:
         """Those that passed it, and its own team's of a lower priority."""
         passers = self._passers.get(task.task_id, ())
         lower = [
             each
             for each in self._by_team.get(task.ask.team, ())
-            if each.priority < task.priority and task.task_id not in each.passed
+            if task.ask.outranks and each.priority < task.priority and task.task_id not in each.passed
         ]
         return [*self._victims(passers, "backfill"), *self._victims(lower, "priority")]
 
     def borrowers(self, task: Waiting, cluster: str) -> list[Victim]:
         """Other teams' that may lie beyond their guarantees. `choose` makes sure."""
-        if cluster not in self._borrowers:
-            self._borrowers[cluster] = [
-                each for each in self._by_cluster.get(cluster, ()) if self._borrows(each, {}, each.amounts)
+        guaranteed = self._rules.terms(task.ask.team).guaranteed
+        key = cluster, *(kind for kind in guarantees.BESIDE_GPUS if kind in guaranteed)
+        if key not in self._borrowers:
+            self._borrowers[key] = [
+                each
+                for each in self._by_cluster.get(cluster, ())
+                if self._borrows(each, {}, each.amounts, key[1:])
             ]
         others = (
             each
-            for each in self._borrowers[cluster]
+            for each in self._borrowers[key]
             if each.ask.team != task.ask.team and task.task_id not in each.passed
         )
         return self._victims(others, "borrowed")
@@ -87,13 +101,15 @@ class Chooser:
     def _greedily(self, task: Waiting, shortfalls: Shortfalls, candidates: Iterable[Victim]) -> list[Victim]:
         lacking = {room: dict(lack) for room, lack in shortfalls.items()}
         contested = {kind for room, lack in shortfalls.items() if room.sort == "capacity" for kind in lack}
+        guaranteed = self._rules.terms(task.ask.team).guaranteed
+        claim = guarantees.claimed(guaranteed, contested) if task.ask.outranks else []
         taken: dict[str, dict[str, float]] = {}
         chosen = []
         for victim in candidates:
             holding, team = victim.holding, victim.holding.ask.team
             if not self._is_wanted(holding, lacking):
                 continue
-            if team != task.ask.team and not self._borrows(holding, taken.get(team, {}), contested):
+            if team != task.ask.team and not self._borrows(holding, taken.get(team, {}), contested, claim):
                 continue
             add(taken.setdefault(team, {}), holding.amounts)
             chosen.append(victim)
@@ -124,18 +140,22 @@ class Chooser:
             for kind in lacking.get(room, ()):
                 lacking[room][kind] += sign * holding.amounts.get(kind, 0)
 
-    def _borrows(self, holding: Holding, taken: Amounts, contested: Collection[str]) -> bool:
+    def _borrows(
+        self, holding: Holding, taken: Amounts, contested: Collection[str], claim: Collection[str]
+    ) -> bool:
         team = holding.ask.team
         use = dict(self._ledger.team(team).due)
         add(use, taken, -1)
-        return guarantees.borrows(self._rules.terms(team).guaranteed, use, holding.amounts, contested)
+        return guarantees.borrows(self._rules.terms(team).guaranteed, use, holding.amounts, contested, claim)
 
     def _victims(self, holdings: Iterable[Holding], ground: Ground) -> list[Victim]:
-        return [
+        found = [
             Victim(each, ground, 0 if each.saved_at is None else max(0, self._now - each.saved_at))
             for each in holdings
             if each not in self._ledger.stopping
         ]
+        self._weighed += len(found)
+        return found
 
 
 def _met(lacking: Shortfalls) -> bool:

@@ -9,7 +9,7 @@ from asyncpg import Record
 from crossdock_chassis.database import Queries, Transaction
 from crossdock_chassis.problems import NotFound
 from crossdock_proto import events
-from crossdock_proto.attempts import Attempt, Standing
+from crossdock_proto.attempts import Attempt, Failure, Standing
 from crossdock_proto.base import Contract, now
 from crossdock_proto.messages import MessageType
 from crossdock_proto.resources import Resources
@@ -27,7 +27,8 @@ class StoredAttempt(Attempt):
     """Set once an abort is asked for."""
     move_reason: str | None = None
     """Set once Crossdock itself preempts or withdraws it."""
-    last_lines: list[str] | None = None
+    reported: Failure | None = None
+    """From a runner that cannot know the cause, until the launcher tells it."""
     node_at: datetime | None = None
     grace: float = 0
     start_deadline: float = 0
@@ -140,14 +141,14 @@ async def heard(db: Queries, attempt_id: str) -> StoredAttempt:
     return attempt
 
 
-async def earlier_tries(db: Queries, attempt: StoredAttempt) -> list[Try]:
-    """Those since its task was last enqueued, which is when the trace began."""
+async def tries(db: Queries, attempt: StoredAttempt, cause: str) -> list[Try]:
+    """Those since its task was last enqueued, which is when the trace began, up to this one that ends by `cause`."""
     rows = await db.fetch(
-        """SELECT failure ->> 'cause', move_reason IS NOT NULL, checkpoint_step, claimant IS NOT NULL
-        FROM attempts WHERE task_id = $1 AND traceparent = $2 AND number < $3 ORDER BY number""",
+        """SELECT coalesce(failure ->> 'cause', $3), move_reason IS NOT NULL, checkpoint_step, claimant IS NOT NULL
+        FROM attempts WHERE task_id = $1 AND traceparent = $2 ORDER BY number""",
         attempt.task_id,
         attempt.traceparent,
-        attempt.number,
+        cause,
     )
     return [Try(*row) for row in rows]
 
