@@ -161,6 +161,19 @@ async def test_a_consumer_gets_what_was_sent_while_it_was_down_though_the_source
         assert await kept(sink, 2) == [1, 2]
 
 
+async def test_a_consumer_goes_on_while_a_frozen_leader_keeps_its_subscription(pair):
+    async with pair.source() as source:
+        await source.bus.ensure_stream()
+        durable = f"{pair.sink_name}--{pair.source_name}"
+        await source.bus.jetstream.subscribe(
+            source_subjects(pair.source_name), durable=durable, manual_ack=True
+        )
+        async with pair.sink() as sink:
+            for number in range(2):
+                await send(source, number)
+                assert await kept(sink, number + 1) == [*range(number + 1)]
+
+
 async def test_rubbish_on_the_subject_blocks_nothing(pair):
     async with pair.source() as source, pair.sink() as sink:
         await source.bus.connected.wait()

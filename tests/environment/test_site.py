@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from crossdock._environment import pip_settings
 from deploy.lab import mirror
 from tests.harness.packages import build_wheel, serving_packages, write_files
 
@@ -184,3 +185,10 @@ def test_a_mirror_is_stocked_once_with_uv_and_the_cpu_torch(index, tmp_path, mon
     index.requests.clear()
     mirror.stock(tmp_path / "stock", "torch", "alpha")
     assert index.requests == []
+
+
+def test_with_no_index_set_the_default_of_pip_is_searched(monkeypatch):
+    monkeypatch.delenv("UV_INDEX", raising=False)
+    [page] = pip_settings.PipSettings().pages("uv")
+    assert page.startswith("https://")
+    assert page.endswith("/simple/uv/")

@@ -55,14 +55,18 @@ class Consumer:
         )
         await self._bus.ensure_stream()
         arrived: asyncio.Queue[Msg] = asyncio.Queue()
-        subscription = await self._bus.jetstream.subscribe(
-            source_subjects(self._source),
-            stream=STREAM,
-            durable=self._durable,
-            cb=arrived.put,
-            manual_ack=True,
-            config=ConsumerConfig(ack_policy=AckPolicy.ALL),
-        )
+        try:
+            subscription = await self._bus.jetstream.subscribe(
+                source_subjects(self._source),
+                stream=STREAM,
+                durable=self._durable,
+                cb=arrived.put,
+                manual_ack=True,
+                config=ConsumerConfig(ack_policy=AckPolicy.ALL),
+            )
+        except BUS_ERRORS:  # A frozen leader keeps the subscription for minutes. Meanwhile, each try polls.
+            await self._catch_up()
+            raise
         try:
             await self._catch_up()
             while True:

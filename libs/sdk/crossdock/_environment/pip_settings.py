@@ -5,15 +5,17 @@ from __future__ import annotations
 import configparser
 import os
 import re
+import subprocess
 import sys
+import sysconfig
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from crossdock._environment.requirements import expanded
 from crossdock.errors import Invalid
 
-_PUBLIC_INDEX = ""
 # A site's own authority is among the system's. A slim image has none, and then uv's built-in ones serve.
 _AUTHORITIES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -62,7 +64,10 @@ class PipSettings:
 
     def pages(self, project: str) -> list[str]:
         """Every page or folder that may list the project's files."""
-        indexes = [self.values.get("index-url", _PUBLIC_INDEX), *self.lists["extra-index-url"]]
+        indexes = [
+            *filter(None, [self.values.get("index-url") or _pips_default()]),
+            *self.lists["extra-index-url"],
+        ]
         indexes += [re.sub(r"^[\w-]+=", "", index) for index in os.environ.get("UV_INDEX", "").split()]
         pages = [] if self.is_on("no-index") else [f"{index.rstrip('/')}/{project}/" for index in indexes]
         return _present([*self.lists["find-links"], *pages])
@@ -156,3 +161,24 @@ def _files() -> list[str]:
         own.append("~/Library/Application Support/pip/pip.conf")
     paths = [*shared, *([] if os.path.exists(named) else own), f"{sys.prefix}/pip.conf", named]
     return [os.path.expanduser(path) for path in paths if path]
+
+
+@lru_cache(maxsize=1)
+def _pips_default() -> str | None:
+    """The index that this machine's pip takes when told of none. That pip may be only the wheel that Python bundles."""
+    folders = (
+        sysconfig.get_config_var("WHEEL_PKG_DIR"),
+        Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled"),
+    )
+    bundled = [
+        [f"{wheel}/pip"] for folder in filter(None, folders) for wheel in Path(folder).glob("pip-*.whl")
+    ]
+    for pip in (["-m", "pip"], *bundled):
+        # With -I, since the working directory may be a task's, with a `pip` of its own.
+        command = [sys.executable, "-I", *pip, "download", "--isolated", "--help"]
+        said = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | {"COLUMNS": "1000"}
+        ).stdout
+        if default := re.search(r"--index-url.*\(default (https://\S+)\)", said):
+            return default[1]
+    return None

@@ -103,7 +103,7 @@ def _fetch(program: Path, settings: PipSettings, log: Callable[[str], None]) -> 
     pages = settings.pages("uv")
     wheel = next(iter(indexes.wheels("uv", pages, settings, log)), None)
     if not wheel or wheel.release < OLDEST:
-        raise Unavailable(redacted(f"found no uv 0.8 or later on PATH or at {' or '.join(pages)}"), remedy)
+        raise Unavailable(redacted(f"found no uv 0.8 or later {' or at '.join(['on PATH', *pages])}"), remedy)
     log(redacted(f"Fetching uv {wheel.version} from {wheel.page}"))
     partial = program.with_suffix("." + secrets.token_hex(8))
     try:
