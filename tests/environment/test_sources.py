@@ -18,7 +18,8 @@ def test_a_list_is_installed_and_recorded(node, index):
     assert attempt.run("python3", "-c", "import sys; print(sys.prefix)") == str(attempt.folder)
     assert Pins(**attempt.resolved).requirements.splitlines()[1:] == ["alpha==1.0", "beta==2.0"]
     assert list(attempt.folder.glob("lib/*/site-packages/alpha/__pycache__/*.pyc"))
-    assert "+ alpha==1.0" in attempt.log
+    assert "Installed 2 packages" in attempt.log
+    assert "alpha==1.0" not in attempt.log
 
 
 @pytest.mark.parametrize("packages", [{}, {"requirements": ""}, {"requirements": "# none\ncrossdock>=0.1"}])

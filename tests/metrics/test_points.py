@@ -52,7 +52,7 @@ def test_far_apart_steps_are_merged_apart_so_that_the_chunks_between_stay_untouc
 def test_a_summary_is_bounded_and_keeps_the_first_series():
     names = [f"{number:04}" + "\x01" * 250 for number in range(1000)]
     figures = dict.fromkeys(("last", "min", "max"), -1.2345678901234567e-100)
-    series = [SeriesState(title=name, series=name, step=5, points=1, **figures) for name in names]
+    series = [SeriesState(title=name, series=name, step=5, points=1, starts=[], **figures) for name in names]
     summary = summarize(Metrics(task_id=new_id(), series=series, values=dict.fromkeys(names, 1.0)))
     assert len(summary.model_dump_json()) < 65 * 1024
     assert names[0] in summary.series
