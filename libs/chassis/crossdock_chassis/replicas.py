@@ -1,6 +1,7 @@
 """How a service's replicas work together: they wake each other, and one of them leads."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from contextlib import contextmanager
 import asyncpg
 
 from crossdock_chassis.loops import Alarm, Loop, supervised
+
+log = logging.getLogger(__name__)
 
 _CHECK_PERIOD = 2
 _SESSION = {"idle_session_timeout": "6s"}
@@ -52,6 +55,7 @@ class Replicas:
             take_lead = "SELECT pg_try_advisory_lock(hashtext('lead'), hashtext($1))"
             while not await connection.fetchval(take_lead, self._schema):
                 await asyncio.sleep(_CHECK_PERIOD)
+            log.info("took the lead")
             async with supervised(self.leader_loops):
                 while await connection.fetchval("SELECT true"):
                     await asyncio.sleep(_CHECK_PERIOD)
