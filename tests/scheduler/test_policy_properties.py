@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from crossdock_chassis.problems import Invalid
+from crossdock_scheduler.policy.admission import decide
 from tests.scheduler.world import World, setup_of
 
 SEEDS = range(150)
@@ -175,3 +176,26 @@ def test_freed_room_goes_to_the_preemptor_whatever_arrives_meanwhile():
             plan = world.admit()
             assert all(each.for_task.task_id != preemptor for each in plan.preemptions), seed
     assert cases > len(SEEDS) / 3, "too few cases preempted anything"
+
+
+def test_a_plan_that_serves_nobody_stands_while_the_snapshots_front_is_the_same():
+    stood = 0
+    for seed in range(40):
+        dice = random.Random(seed)
+        world = random_world(dice)
+        for _ in range(100):
+            front, plan, now = world.snapshot.front(), world.admit(), world.now
+            act(world, dice)
+            if world.queued and dice.random() < 0.5:
+                twin = dice.choice(list(world.queued.values()))
+                twin = twin._replace(since=twin.since + dice.random(), task_id=f"twin-{len(world.tasks)}")
+                world.tasks[twin.task_id] = world.queued[twin.task_id] = twin
+            if plan.serves_nobody and world.snapshot.front() == front:
+                again, stood = decide(world.rules, world.snapshot, now), stood + 1
+                assert plan.preemptions == plan.withdrawals == [], seed
+                assert again.serves_nobody, seed
+                assert again.promises == plan.promises, seed
+                assert [*map(again.reason, world.queued.values())] == [
+                    *map(plan.reason, world.queued.values())
+                ]
+    assert stood > 100

@@ -16,11 +16,17 @@ from crossdock_proto.tasks import TaskStatus
 from crossdock_scheduler import ending, lifecycle
 from crossdock_scheduler.policy import admission
 from crossdock_scheduler.policy.plan import Place, Plan
+from crossdock_scheduler.policy.rules import Rules
+from crossdock_scheduler.policy.snapshot import Snapshot
 from crossdock_scheduler.store import attempts, backlog, journeys, tasks
 from crossdock_scheduler.store.setups import ADMISSION_KEY, Setups
 from crossdock_scheduler.store.snapshots import Snapshots
 
 _IDLE_PERIOD = 30
+_SHARE = 0.5
+"""Of the process, at most, for deciding. Requests keep the rest."""
+_BURST = 1
+"""Seconds of quiet that are saved up, so that room freed just after a pass need not wait for a rest."""
 _PAUSE_A_PLACING = 0.002
 """Seconds of rest, so that under load each pass places many."""
 _LONGEST_PAUSE = 0.04
@@ -43,34 +49,44 @@ class Placer:
         self._setups = setups
         self._snapshots = snapshots
         self._follower = backlog.Follower()
-        self._reasons_at = -math.inf
+        self._plan = Plan()
+        self._basis: object = None
+        self._reasons_at = self._rested_at = self._stale_at = -math.inf
 
     async def run(self, replicas: Replicas) -> None:
         with replicas.watch(ADMISSION_KEY) as changed:
             while True:
                 async with self._db.transaction() as tx:
-                    plan, waiting, cost = await self._admit(tx)
+                    plan = await self._admit(tx)
                 await self._show_reasons(plan)
-                # Requests keep two thirds of the process, and time alone wakes it for a hundredth at most.
-                await asyncio.sleep(2 * cost + min(_LONGEST_PAUSE, len(plan.places) * _PAUSE_A_PLACING))
+                pause = min(_LONGEST_PAUSE, len(plan.places) * _PAUSE_A_PLACING)
+                await asyncio.sleep(pause + max(0, self._rested_at - time.monotonic()))
                 if not plan.cut_short:
-                    await changed.wait(
-                        min(_IDLE_PERIOD, max(_REASONS_PERIOD, 100 * cost) if waiting else math.inf)
-                    )
+                    await changed.wait(max(0, self._stale_at - time.monotonic()))
 
-    async def _admit(self, tx: Transaction) -> tuple[Plan, bool, float]:
-        """Also returns whether anything waits for room or for a node, and the seconds that deciding took."""
+    async def _admit(self, tx: Transaction) -> Plan:
         promises = await self._follower.begin_pass(tx)
         rules = await self._setups.rules(tx)
         snapshot = await self._snapshots.take(tx, rules.setup, self._follower.backlog, promises)
-        began = time.thread_time()
-        plan = admission.decide(rules, snapshot, time.time())
-        cost = time.thread_time() - began
+        plan = self._decide(rules, snapshot)
         await _place_all(tx, rules.setup, plan)
         await _move_all(tx, plan)
         await self._follower.keep_promises(tx, plan.promises.values())
-        pending = any(each.node_at is None for each in snapshot.holdings)
-        return plan, bool(snapshot.lanes) or pending, cost
+        return plan
+
+    def _decide(self, rules: Rules, snapshot: Snapshot) -> Plan:
+        """A task that joins the back of a lane that cannot move changes no decision, so the last plan stands."""
+        basis, at = (rules, snapshot.front()), time.monotonic()
+        if self._plan.serves_nobody and basis == self._basis and at < self._stale_at:
+            return self._plan
+        began = time.thread_time()
+        self._basis, self._plan = basis, admission.decide(rules, snapshot, time.time())
+        cost = time.thread_time() - began
+        self._rested_at = max(self._rested_at, at - _BURST) + cost / _SHARE
+        waiting = snapshot.lanes or any(each.node_at is None for each in snapshot.holdings)
+        # Time alone wakes it for a hundredth of the process at most.
+        self._stale_at = at + min(_IDLE_PERIOD, max(_REASONS_PERIOD, 100 * cost) if waiting else math.inf)
+        return self._plan
 
     async def _show_reasons(self, plan: Plan) -> None:
         if not (plan.waits or plan.next_up) or time.monotonic() - self._reasons_at < _REASONS_PERIOD:

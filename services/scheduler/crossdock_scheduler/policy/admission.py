@@ -155,6 +155,8 @@ class _Pass:
         if self._chooser.spent:
             return False
         outranked = self._chooser.outranked(tries[0].task)
+        if not (outranked or self._rules.terms(tries[0].task.ask.team).guaranteed):
+            return False
         choices = [
             (chosen, each) for each in tries for chosen in self._ways_to_clear(each, outranked) if chosen
         ]

@@ -96,6 +96,11 @@ class Plan:
     cut_short: bool = False
     """There may be more to do at once."""
 
+    @property
+    def serves_nobody(self) -> bool:
+        """Preemptions and withdrawals are for a task that is then next up."""
+        return not (self.places or self.next_up or self.cut_short)
+
     def put_off(self, place: Place) -> None:
         """For a placing that could not be recorded just now."""
         self.promises[place.task.task_id] = Promise(place.task, place.option.index, firm=True)
@@ -106,15 +111,15 @@ class Plan:
     ) -> Iterator[tuple[str, str]]:
         """The tasks whose reason is not the one shown, from the front of the lanes backwards."""
         placed = {place.task.task_id for place in self.places}
-        reach = list(lanes.values())
+        reach, reasons = list(lanes.values()), dict[Ask, str]()
         for depth in range(max(3, _SHOWN // (len(lanes) or 1))):
             reach = [lane for lane in reach if depth < len(lane)]
             for task in (lane[depth] for lane in reach):
-                if (
-                    task.task_id not in placed
-                    and (reason := self.reason(task))
-                    and reason != shown[task.task_id]
-                ):
+                if task.task_id in self.next_up:
+                    reason = self.reason(task)
+                else:  # A lane's tasks share theirs.
+                    reason = reasons[task.ask] = reasons.get(task.ask) or self.reason(task)
+                if reason and task.task_id not in placed and reason != shown[task.task_id]:
                     yield task.task_id, reason
 
     def hindrances(self, task: Waiting) -> Sequence[Hindrance]:

@@ -1,7 +1,8 @@
 """What admission knows. Times are seconds since 1970."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import NamedTuple
 
 Amounts = Mapping[str, float]
@@ -83,6 +84,9 @@ class Holding:
         return self.time_limit and max(now, began + self.time_limit)
 
 
+_values_of = attrgetter(*(each.name for each in fields(Holding)))
+
+
 class Promise(NamedTuple):
     """What one pass owes a waiting task in the next."""
 
@@ -117,3 +121,8 @@ class Snapshot:
     clusters: Mapping[str, ClusterState] = field(default_factory=dict)
     """Those whose launchers have ever reported."""
     history: History = field(default_factory=History)
+
+    def front(self) -> object:
+        """All that a pass reads if it serves nobody, but for what changes with time. It is only for comparing."""
+        heads = [lane[0] for lane in self.lanes.values()]
+        return heads, [*map(_values_of, self.holdings)], list(self.promises), dict(self.clusters)

@@ -62,10 +62,12 @@ class Chooser:
 
     def outranked(self, task: Waiting) -> list[Victim]:
         """Those that passed it, and its own team's of a lower priority."""
-        passers = self._passers.get(task.task_id, ())
+        passers, own = self._passers.get(task.task_id, ()), self._by_team.get(task.ask.team, ())
+        if not (passers or own):
+            return []
         lower = [
             each
-            for each in self._by_team.get(task.ask.team, ())
+            for each in own
             if task.ask.outranks and each.priority < task.priority and task.task_id not in each.passed
         ]
         return [*self._victims(passers, "backfill"), *self._victims(lower, "priority")]
