@@ -29,7 +29,8 @@ def run(home: Home, keep: bool) -> None:
             stack.stop(home)
     where = shlex.quote(str(home.path))
     if keep:
-        print(f"\nIt is still up. Try:\n  source {where}/env\n  crossdock endpoint chat {endpoint.name}")
+        chat = shlex.join(["crossdock", "endpoint", "chat", endpoint.name, tour.QUESTION])
+        print(f"\nIt is still up. Try:\n  source {where}/env\n  {chat}")
         print(f"To stop:\n  crossdock endpoint delete {endpoint.name}\n  crossdock down --home {where}")
     else:
         print(f"\nThe task and its model are kept. To look around:\n  crossdock up --detach --home {where}")
