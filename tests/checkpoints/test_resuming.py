@@ -55,6 +55,10 @@ def preempt(stack):
     return stack.submit("pass", "one", priority=1)
 
 
+def resumptions(stack, job):
+    return stack.api.get("/tasks/{task_id}/metrics", task_id=job.id)["resumed"]
+
+
 def test_a_preempted_task_saves_makes_way_and_goes_on_with_one_curve(stack, start):
     job = start(TRAINS, queue="one")
     job.says("training")
@@ -69,6 +73,32 @@ def test_a_preempted_task_saves_makes_way_and_goes_on_with_one_curve(stack, star
     assert f"step {step} " in job.says("Resuming from")
     [curve] = stack.api.get("/tasks/{task_id}/scalars", task_id=job.id)["items"]
     assert curve["steps"] == list(range(1, step + 2))
+
+
+def test_a_resumed_attempt_is_marked_and_voids_what_came_after_its_checkpoint(stack, start):
+    source = """
+resumed = task.latest_checkpoint()
+for step in [3] if resumed else range(1, 6):
+    task.get_logger().report_scalar("loss", "train", 2 if resumed else 1, step)
+    if step == 2:
+        write("out/step", step)
+        task.save_checkpoint("out", step=step)
+task.flush(wait_for_uploads=True)
+sys.exit(0 if resumed else 1)
+"""
+    job = start(SDK + source, retries=1)
+    job.wait("completed")
+
+    [curve] = stack.api.get("/tasks/{task_id}/scalars", task_id=job.id)["items"]
+    assert (curve["steps"], curve["values"]) == ([1, 2, 3], [1, 1, 2])
+    assert resumptions(stack, job) == [{"attempt": 2, "step": 2}]
+
+
+def test_reading_back_an_attempts_own_checkpoint_is_no_resumption(stack, start):
+    source = 'write("out/step", 1)\ntask.save_checkpoint("out", step=1)\nassert task.latest_checkpoint()'
+    job = start(SDK + source)
+    job.wait("completed")
+    assert resumptions(stack, job) == []
 
 
 def test_a_plain_command_finishes_the_save_under_way_before_it_is_signalled(stack, start):
@@ -90,6 +120,7 @@ until("never")
 
     job.wait("completed")
     assert job.ends() == REQUEUED_ONCE
+    assert resumptions(stack, job) == [{"attempt": 2, "step": 1}]
 
 
 @pytest.mark.parametrize(

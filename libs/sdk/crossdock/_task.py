@@ -43,6 +43,7 @@ class Task(TaskRecord):
         self._logger: Logger | None = None
         self._local_run: LocalRun | None = None
         self._folder: AttemptFolder | None = None
+        self._spool: Spool | None = None
         self._listener: Listener | None = None
 
     @classmethod
@@ -247,7 +248,8 @@ class Task(TaskRecord):
         from crossdock._checkpoints import own
 
         if self is Task._current:
-            return own.latest(self._api, self._own_folder("resume"), self._record)
+            assert self._spool is not None, "the current task has one"
+            return own.latest(self._api, self._own_folder("resume"), self._spool, self._record)
         return own.latest_of_another(self._api, self.id)
 
     def should_stop(self) -> bool:
@@ -278,13 +280,13 @@ class Task(TaskRecord):
             self._local_run.close()
             if self._listener:
                 self._listener.close()
-            self._local_run, self._logger, self._folder, Task._current = None, None, None, None
+            self._local_run = self._logger = self._folder = self._spool = Task._current = None
             self._api = default_api()
 
     @classmethod
     def _become(cls, api: Api, folder: AttemptFolder, spool: Spool) -> Task:
         task = Task._current = cls(api, folder.task())
-        task._logger, task._folder = Logger(spool), folder
+        task._logger, task._folder, task._spool = Logger(spool), folder, spool
         LEDGER.attach(folder)
         return task
 

@@ -14,6 +14,8 @@ from crossdock._checkpoints import fetching
 from crossdock._checkpoints.handoff import MOST_FILES, Save
 from crossdock._files import folders
 from crossdock._runner.folder import AttemptFolder
+from crossdock._tracking.records import Resumed
+from crossdock._tracking.spool import Spool
 from crossdock.errors import Invalid
 
 _MOST_KEPT = 100
@@ -33,7 +35,7 @@ def save(folder: AttemptFolder, task: Record, path: str | os.PathLike[str], step
     folder.checkpoints.offer(files, stated, say)
 
 
-def latest(api: Api, folder: AttemptFolder, task: Record) -> str | None:
+def latest(api: Api, folder: AttemptFolder, spool: Spool, task: Record) -> str | None:
     if len(task["attempts"]) == 1 and not folder.checkpoints.used():
         return None  # There can be none, so a first attempt need not wait for Crossdock.
     await_saves(folder)
@@ -43,8 +45,11 @@ def latest(api: Api, folder: AttemptFolder, task: Record) -> str | None:
     if found is None:
         say("There is no checkpoint to resume from.")
         return None
-    say(f"Resuming from {fetching.describe(found[0])}")
-    return str(found[1])
+    checkpoint, copy = found
+    say(f"Resuming from {fetching.describe(checkpoint)}")
+    if checkpoint["attempt"] < task["attempts"][-1]["number"]:
+        spool.add(Resumed(checkpoint["step"]))
+    return str(copy)
 
 
 def latest_of_another(api: Api, task_id: str) -> str | None:

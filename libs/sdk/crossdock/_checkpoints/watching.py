@@ -22,6 +22,8 @@ from crossdock._checkpoints.handoff import MOST_FILES, Save
 from crossdock._files.folders import Stamps, stamps_at
 from crossdock._runner import process_tree
 from crossdock._runner.folder import AttemptFolder
+from crossdock._tracking.records import Resumed
+from crossdock._tracking.spool import Spool
 from crossdock.errors import CrossdockError, Invalid
 
 _POLL_PERIOD = 0.25
@@ -55,7 +57,7 @@ class Watcher:
         self._stopped = threading.Event()
         self._looking = threading.Lock()
 
-    def restore(self, api: Api) -> None:
+    def restore(self, api: Api, spool: Spool) -> None:
         """The folder becomes the newest sound checkpoint, and nothing besides."""
         if len(self._task["attempts"]) > 1 and (
             found := fetching.newest_sound(
@@ -67,6 +69,7 @@ class Watcher:
             self._folder.parent.mkdir(parents=True, exist_ok=True)
             copy.rename(self._folder)
             self._step = checkpoint["step"]
+            spool.add(Resumed(self._step))
             self._say(f"Restored {fetching.describe(checkpoint)} to {self._name}")
         self._saved = self._seen = self._stamps()
 

@@ -81,7 +81,7 @@ class Attempt:
     def _prepare(self) -> Prepared:
         prepared = prepare(self._api, self._id, self._claimed, self._folder, self._reporter)
         self._start_by = math.inf
-        return restore(self._api, self._claimed["task"], prepared, self._folder, self._say)
+        return restore(self._api, self._claimed["task"], prepared, self._folder, self._reporter)
 
     def _await_preparation(self) -> Prepared | Ending:
         while (event := next_event(self._events, min(self._start_by, self._limit_at))) is None:

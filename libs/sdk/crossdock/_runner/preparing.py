@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -59,7 +59,7 @@ def prepare(
 
 
 def restore(
-    api: Api, task: Record, prepared: Prepared, folder: AttemptFolder, say: Callable[[str], None]
+    api: Api, task: Record, prepared: Prepared, folder: AttemptFolder, reporter: Reporter
 ) -> Prepared:
     """Makes ready the task's `output_model`, `checkpoint_volume` and `checkpoint_dir`, if it has any."""
     if task["output_model"]:
@@ -75,8 +75,8 @@ def restore(
         if task["checkpoint_dir"]:
             from crossdock._checkpoints.watching import Watcher
 
-            watcher = Watcher(task, prepared.cwd, folder, say)
-            watcher.restore(api)
+            watcher = Watcher(task, prepared.cwd, folder, reporter.console.say)
+            watcher.restore(api, reporter.spool)
             prepared = prepared._replace(watcher=watcher)
     return prepared
 
