@@ -5,17 +5,17 @@ a cluster away in a hurry, so it only warns.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from crossdock_chassis.problems import suggestion
 from crossdock_proto.resources import Quota, describe_amount, describe_duration, gpu_kind
 from crossdock_proto.setup import Queue, Setup, Target, Team
+from crossdock_scheduler.policy.rules import over, with_total
+from crossdock_scheduler.policy.snapshot import ROUNDING, Amounts
 from crossdock_scheduler.yaml_document import Place
 
 Finding = tuple[Place, str]
-Amounts = Mapping[str, float]
 
-_ROUNDING = 1e-6
 _QUOTAS = ("guaranteed", "limit", "user_limit")
 
 
@@ -41,7 +41,7 @@ def team_faults(setup: Setup) -> Iterator[Finding]:
                     ("teams", name, field, "gpu_types", unknown),
                     f'no cluster has the GPU type "{unknown}"{hint}',
                 )
-        for kind, words in _above(_with_total(team.guaranteed), team.limit.amounts(), "the team's limit"):
+        for kind, words in _above(with_total(team.guaranteed), team.limit.amounts(), "the team's limit"):
             yield (
                 _at(("teams", name, "guaranteed"), team.guaranteed, kind),
                 f"{words}; raise that, or lower this",
@@ -62,7 +62,7 @@ def doubts(setup: Setup, stated_teams: Iterable[str]) -> Iterator[Finding]:
 def _doubtful_clusters(setup: Setup) -> Iterator[Finding]:
     for name, cluster in setup.clusters.items():
         stated, typed = cluster.capacity.gpu or 0, sum(cluster.capacity.gpu_types.values())
-        if cluster.capacity.gpu_types and stated > typed + _ROUNDING:
+        if cluster.capacity.gpu_types and stated > typed + ROUNDING:
             words = f"its types add up to {typed:g} GPU, so the other {stated - typed:g} will never be used"
             yield ("clusters", name, "capacity", "gpu"), words
 
@@ -72,9 +72,9 @@ def _overcommitted(setup: Setup) -> Iterator[Finding]:
     promised: Counter[str] = Counter()
     room, first = _room(setup, setup.clusters), {}
     for name, team in setup.teams.items():
-        promised.update(_with_total(team.guaranteed))
-        for kind in _with_total(team.guaranteed):
-            if kind not in first and kind in room and promised[kind] > room[kind] + _ROUNDING:
+        promised.update(with_total(team.guaranteed))
+        for kind in with_total(team.guaranteed):
+            if kind not in first and kind in room and promised[kind] > room[kind] + ROUNDING:
                 first[kind] = _at(("teams", name, "guaranteed"), team.guaranteed, kind)
     for kind, place in first.items():
         total, most = describe_amount(kind, promised[kind]), describe_amount(kind, room[kind])
@@ -101,7 +101,7 @@ def _doubtful_team(setup: Setup, place: Place, team: Team) -> Iterator[Finding]:
     reached = {target.cluster for name in team.queues for target in setup.queues[name].targets}
     if len(reached) < len(setup.clusters):  # Otherwise the sum of all guarantees tells.
         room = _room(setup, reached) if team.guaranteed.amounts() else {}
-        for kind, words in _above(_with_total(team.guaranteed), room, "what its queues' clusters have"):
+        for kind, words in _above(with_total(team.guaranteed), room, "what its queues' clusters have"):
             yield _at((*place, "guaranteed"), team.guaranteed, kind), words
     for kind, words in _above(team.user_limit.amounts(), team.limit.amounts(), "the team's limit"):
         yield _at((*place, "user_limit"), team.user_limit, kind), f"{words}, so it has no effect"
@@ -114,7 +114,7 @@ def _doubtful_team(setup: Setup, place: Place, team: Team) -> Iterator[Finding]:
         }
         if not queue.preemptible:
             leading = "gpu" if shape.get("gpu") else "cpu"
-            bounds["its guarantee, within which this queue's tasks must run"] = {leading: 0} | _with_total(
+            bounds["its guarantee, within which this queue's tasks must run"] = {leading: 0} | with_total(
                 team.guaranteed
             )
         refusals = [words for what, bound in bounds.items() for _, words in _above(shape, bound, what)]
@@ -126,23 +126,14 @@ def _doubtful_team(setup: Setup, place: Place, team: Team) -> Iterator[Finding]:
 
 
 def _above(amounts: Amounts, bound: Amounts, what: str) -> Iterator[tuple[str, str]]:
-    """A kind that the bound leaves out is unlimited."""
-    for kind, amount in amounts.items():
-        if kind in bound and amount > bound[kind] + _ROUNDING:
-            yield (
-                kind,
-                f"{describe_amount(kind, amount)} is more than {what} ({describe_amount(kind, bound[kind])})",
-            )
-
-
-def _with_total(quota: Quota) -> dict[str, float]:
-    """GPUs stated only by type still count as GPUs."""
-    return ({"gpu": sum(quota.gpu_types.values())} if quota.gpu_types else {}) | quota.amounts()
+    for kind in over(amounts, bound):
+        asked, most = describe_amount(kind, amounts[kind]), describe_amount(kind, bound[kind])
+        yield kind, f"{asked} is more than {what} ({most})"
 
 
 def _room(setup: Setup, clusters: Iterable[str]) -> dict[str, float]:
     """Without CPUs or memory if one of the clusters sets them no bound."""
-    capacities = [_with_total(setup.clusters[name].capacity) for name in clusters]
+    capacities = [with_total(setup.clusters[name].capacity) for name in clusters]
     types = {gpu_kind(name) for cluster in setup.clusters.values() for name in cluster.capacity.gpu_types}
     bounded = [kind for kind in ("cpu", "memory") if all(kind in capacity for capacity in capacities)]
     return {kind: sum(each.get(kind, 0) for each in capacities) for kind in ("gpu", *types, *bounded)}

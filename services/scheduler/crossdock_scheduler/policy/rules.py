@@ -61,6 +61,11 @@ def total_of(resources: Resources, nodes: int, gpu_type: str | None) -> Amounts:
     return {gpu_kind(gpu_type): amounts["gpu"], **amounts} if gpu_type and "gpu" in amounts else amounts
 
 
+def with_total(quota: Quota) -> dict[str, float]:
+    """GPUs stated only by type still count as GPUs."""
+    return ({"gpu": sum(quota.gpu_types.values())} if quota.gpu_types else {}) | quota.amounts()
+
+
 def over(amounts: Amounts, bound: Amounts) -> list[str]:
     """A kind that the bound leaves out is unlimited."""
     return [kind for kind, amount in amounts.items() if kind in bound and amount > bound[kind] + ROUNDING]
@@ -69,7 +74,9 @@ def over(amounts: Amounts, bound: Amounts) -> list[str]:
 class Rules:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self.capacities = {name: _capacity(cluster.capacity) for name, cluster in setup.clusters.items()}
+        self.capacities = {
+            name: {"gpu": 0} | with_total(cluster.capacity) for name, cluster in setup.clusters.items()
+        }
         self.total: Counter[str] = Counter()
         for capacity in self.capacities.values():
             self.total.update(capacity)
@@ -191,10 +198,6 @@ class Rules:
                 asked, most = describe_amount(kind, amounts[kind]), describe_amount(kind, bound[kind])
                 return Invalid(f"{asked} is more than {what}, which is {most}", remedy)
         return None
-
-
-def _capacity(stated: Quota) -> Amounts:
-    return {"gpu": sum(stated.gpu_types.values())} | stated.amounts()
 
 
 def _handed_out(gpus: float, cluster: Cluster, target: Target) -> float:

@@ -14,6 +14,7 @@ from crossdock_proto.setup import Team
 from crossdock_proto.usage import MOST_ROWS, Dimension, TeamUsage, Usage, UsageQuery, UsageRow
 from crossdock_scheduler.routes.setup import Setups
 from crossdock_scheduler.store import usage
+from crossdock_scheduler.store.history import period_starts
 
 router = APIRouter(prefix=API, tags=["usage"])
 
@@ -65,7 +66,7 @@ def _window(query: UsageQuery, now: datetime) -> tuple[datetime, datetime]:
         )
 
     until = bounded(query.until or now)
-    month = (until - timedelta(microseconds=1)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    month = period_starts(until - timedelta(microseconds=1))["month"]
     since = bounded(query.since or month)
     if since >= until:
         raise Invalid(
