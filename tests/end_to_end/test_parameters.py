@@ -168,3 +168,19 @@ def test_a_bad_value_for_a_script_that_never_ran_stops_it_before_it_trains(stack
     task = Task.create(repo=str(tmp_path), script="train.py", argparse_args={"epochs": "abc"})
     failure = stack.wait(Task.enqueue(task, "local").id, "failed")["failure"]
     assert '"abc" is not a whole number' in failure["last_lines"][-1]
+
+
+def test_the_sdk_sets_a_drafts_scheduling_checkpoints_image_and_packages(stack):
+    draft = stack.api.post("/tasks", {"name": "draft", "command": ["true"]})
+    with acting_on(stack):
+        task = Task.get_task(draft["id"])
+        task.set_scheduling(priority=5, preemptible=False, requeue=False)
+        task.set_scheduling(retries=2)
+        task.set_checkpoints(keep=7, volume="/shared")
+        task.set_base_docker("python:3.12")
+        task.set_packages(["six==1.16.0"])
+    stored = stack.task(draft["id"])
+    names = ("priority", "preemptible", "requeue", "retries", "keep_checkpoints", "checkpoint_volume")
+    assert [stored[name] for name in names] == [5, False, False, 2, 7, "/shared"]
+    assert stored["container"]["image"] == "python:3.12"
+    assert stored["packages"]["requirements"].split() == ["six==1.16.0"]
