@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from crossdock_chassis.database import Database
 from crossdock_chassis.dependencies import Caller, Db, Viewer
 from crossdock_chassis.problems import Forbidden, Invalid, NotFound, suggestion
+from crossdock_proto.base import now
 from crossdock_proto.resources import Quota
 from crossdock_proto.routes import API
 from crossdock_proto.setup import Team
@@ -24,10 +25,10 @@ _EARLIEST = datetime(1970, 1, 2, tzinfo=UTC)
 @router.get("/usage")
 async def get_usage(query: Annotated[UsageQuery, Query()], caller: Viewer, db: Db, setup: Setups) -> Usage:
     """Hours run from when an attempt got its node to its end. Those of a deleted task stay."""
-    now, filters = await usage.clock(db), _filters(query, caller)
-    since, until = _window(query, now)
+    at, filters = now(), _filters(query, caller)
+    since, until = _window(query, at)
     by = list(dict.fromkeys(["team", *query.by] if "project" in query.by else query.by))
-    rows = await usage.rows(db, by, query.period, (since, until), until == now, filters, MOST_ROWS + 1)
+    rows = await usage.rows(db, by, query.period, (since, until), until == at, filters, MOST_ROWS + 1)
     if len(rows) > MOST_ROWS:
         raise Invalid(f"the report has over {MOST_ROWS:,} rows", "Ask for a shorter time, or fewer groups.")
 
@@ -40,7 +41,7 @@ async def get_usage(query: Annotated[UsageQuery, Query()], caller: Viewer, db: D
         idle = [UsageRow(team=name) for name in teams.keys() - {row.team for row in rows}]
         rows = sorted([*rows, *idle], key=lambda row: row.team or "")
     return Usage(
-        since=since, until=until, by=by, period=query.period, rows=rows, teams=await _teams(db, teams, now)
+        since=since, until=until, by=by, period=query.period, rows=rows, teams=await _teams(db, teams, at)
     )
 
 
@@ -59,13 +60,13 @@ def _filters(query: UsageQuery, caller: Caller) -> dict[Dimension, str]:
     return {key: value for key, value in given.items() if value is not None}
 
 
-def _window(query: UsageQuery, now: datetime) -> tuple[datetime, datetime]:
+def _window(query: UsageQuery, at: datetime) -> tuple[datetime, datetime]:
     def bounded(moment: datetime) -> datetime:
-        return min(max(moment if moment.tzinfo else moment.replace(tzinfo=UTC), _EARLIEST), now).astimezone(
+        return min(max(moment if moment.tzinfo else moment.replace(tzinfo=UTC), _EARLIEST), at).astimezone(
             UTC
         )
 
-    until = bounded(query.until or now)
+    until = bounded(query.until or at)
     month = period_starts(until - timedelta(microseconds=1))["month"]
     since = bounded(query.since or month)
     if since >= until:
@@ -76,9 +77,9 @@ def _window(query: UsageQuery, now: datetime) -> tuple[datetime, datetime]:
     return since, until
 
 
-async def _teams(db: Database, teams: dict[str, Team], now: datetime) -> list[TeamUsage]:
+async def _teams(db: Database, teams: dict[str, Team], at: datetime) -> list[TeamUsage]:
     held = await usage.held(db)
-    budgets = await usage.budgets(db, {name: team.budget for name, team in teams.items() if team.budget}, now)
+    budgets = await usage.budgets(db, {name: team.budget for name, team in teams.items() if team.budget}, at)
     return [
         TeamUsage(
             name=name,

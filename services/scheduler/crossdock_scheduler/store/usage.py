@@ -41,12 +41,6 @@ FROM parts GROUP BY period, {keys} ORDER BY period, {keys} LIMIT $5
 """
 
 
-async def clock(db: Queries) -> datetime:
-    """Postgres's, by which attempts are stamped."""
-    moment: datetime = await db.fetchval("SELECT clock_timestamp()")
-    return moment
-
-
 async def rows(
     db: Queries,
     by: Sequence[Dimension],
