@@ -1,18 +1,16 @@
 """Writes the contract files in this folder from the models and routes: `make contracts`."""
 
 import json
-import pkgutil
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-import crossdock_proto
 from crossdock import __version__
 from crossdock_chassis.process import load_service
 from crossdock_proto import openapi
 from crossdock_proto.base import Contract
+from crossdock_proto.catalogue import message_types
 from crossdock_proto.messages import Message, MessageType
 from crossdock_proto.routes import API_SERVICES
 from crossdock_proto.setup import Setup
@@ -27,14 +25,6 @@ def files() -> dict[str, str]:
         "setup.schema.json": _setup_schema(),
     }
     return {name: json.dumps(document, indent=1) + "\n" for name, document in documents.items()}
-
-
-def message_types() -> list[MessageType[Any]]:
-    names = (f"crossdock_proto.{module.name}" for module in pkgutil.iter_modules(crossdock_proto.__path__))
-    found = {
-        each for name in names for each in vars(import_module(name)).values() if isinstance(each, MessageType)
-    }
-    return sorted(found, key=lambda kind: kind.name)
 
 
 def _openapi() -> dict[str, Any]:

@@ -117,6 +117,8 @@ class EndpointState(Contract):
     """Grows with every change."""
     team: str
     user: str
+    project: str = ""
+    """Its model's."""
     name: str
     url: str
     """The base URL for an OpenAI client. It never changes."""

@@ -35,6 +35,7 @@ class AttemptState(Attempt):
     task_id: Id
     task_version: int
     team: str
+    project: str = ""
 
 
 class SetupState(Contract):
@@ -91,16 +92,28 @@ ATTEMPT_RELEASED = MessageType(
     "attempt.released", AttemptState, "An attempt's job is gone; its room is free."
 )
 
-SETUP_APPLIED = MessageType("setup.applied", SetupState, "A new revision of the set-up file is in force.")
-COMMAND_REJECTED = MessageType("command.rejected", Rejection, "The scheduler refused a command.")
+SETUP_APPLIED = MessageType(
+    "setup.applied", SetupState, "A new revision of the set-up file is in force.", operators_only=True
+)
+COMMAND_REJECTED = MessageType(
+    "command.rejected", Rejection, "The scheduler refused a command.", operators_only=True
+)
 
-TOKEN_CREATED = MessageType("token.created", Token, "A token was issued.")
-TOKEN_REVOKED = MessageType("token.revoked", Token, "A token stopped working.")
-MEMBER_UPDATED = MessageType("member.updated", Member, "A user joined a team, or changed role in it.")
-MEMBER_REMOVED = MessageType("member.removed", Member, "A user left a team, and lost its tokens.")
+TOKEN_CREATED = MessageType("token.created", Token, "A token was issued.", operators_only=True)
+TOKEN_REVOKED = MessageType("token.revoked", Token, "A token stopped working.", operators_only=True)
+MEMBER_UPDATED = MessageType(
+    "member.updated", Member, "A user joined a team, or changed role in it.", operators_only=True
+)
+MEMBER_REMOVED = MessageType(
+    "member.removed", Member, "A user left a team, and lost its tokens.", operators_only=True
+)
 
-METRICS_SUMMARIZED = MessageType("metrics.summarized", TaskMetrics, "A task's latest metrics.")
-SPAN_RECORDED = MessageType("span.recorded", Span, "A stage of a journey began or ended.")
+METRICS_SUMMARIZED = MessageType(
+    "metrics.summarized", TaskMetrics, "A task's latest metrics.", operators_only=True
+)
+SPAN_RECORDED = MessageType(
+    "span.recorded", Span, "A stage of a journey began or ended.", operators_only=True
+)
 
 ENQUEUE_TASK = MessageType("task.enqueue", EnqueueTask, "Make a task and enqueue it.", "command")
 ABORT_TASK = MessageType("task.abort", AbortTask, "Stop a task.", "command")

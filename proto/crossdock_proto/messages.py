@@ -54,6 +54,12 @@ class MessageType(Generic[Data]):
     data: type[Data]
     summary: str
     kind: Literal["event", "command"] = "event"
+    operators_only: bool = False
+    """An event that stays on JetStream, as every command does. Any other also reaches its team's feed and webhooks."""
+
+    @property
+    def for_teams(self) -> bool:
+        return self.kind == "event" and not self.operators_only
 
     @property
     def type(self) -> str:

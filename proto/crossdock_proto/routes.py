@@ -10,9 +10,11 @@ _OWNERS = (
     ("metrics-ingest", r"tasks/[^/]+/(console|scalars|metrics)|attempts/[^/]+/batches"),
     ("model-registry", r"tasks/[^/]+/checkpoints"),
     ("gateway", r"attempts/[^/]+/secrets"),
-    ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|launchers|usage"),
+    ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|launchers|usage|journeys"),
     ("model-registry", r"models|files|stores"),
     ("serving-manager", r"endpoints|engines"),
+    ("pipeline-controller", r"pipelines|sweeps"),
+    ("webhook-dispatcher", r"events|webhooks"),
 )
 _PATTERNS = [(service, re.compile(rf"{API}/({paths})(/|$)")) for service, paths in _OWNERS]
 

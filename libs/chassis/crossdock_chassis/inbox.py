@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -39,12 +39,35 @@ class Handler(Generic[Data]):
     apply: Callable[[Transaction, Data, Message], Awaitable[None]]
 
 
+Narrowing = Callable[[Transaction, Sequence[Message]], Awaitable[Sequence[Message]]]
+"""Picks from a batch the messages that concern the service, so that the others cost no query each."""
+
+
+@dataclass(frozen=True)
+class BatchHandler:
+    """Takes all the messages of these types that have arrived, in order and unparsed. Otherwise as `Handler`."""
+
+    types: Collection[str]
+    apply: Callable[[Transaction, Sequence[Message]], Awaitable[None]]
+
+    @classmethod
+    def of(cls, handlers: Sequence[Handler[Any]], narrow: Narrowing | None = None) -> "BatchHandler":
+        by_type = {handler.kind.type: handler for handler in handlers}
+
+        async def apply(tx: Transaction, messages: Sequence[Message]) -> None:
+            for message in await narrow(tx, messages) if narrow else messages:
+                handler = by_type[message.type]
+                await handler.apply(tx, handler.kind.data.read(message.data), message)
+
+        return cls(by_type.keys(), apply)
+
+
 class Consumer:
-    def __init__(self, database: Database, bus: Bus, source: str, handlers: Sequence[Handler[Any]]) -> None:
+    def __init__(self, database: Database, bus: Bus, source: str, handler: BatchHandler) -> None:
         self._database = database
         self._bus = bus
         self._source = source
-        self._handlers = {handler.kind.type: handler for handler in handlers}
+        self._handler = handler
         self._durable = f"{database.service}--{source}"
         self._position = 0
 
@@ -76,8 +99,8 @@ class Consumer:
                 await subscription.unsubscribe()
 
     async def handle(self, tx: Transaction, message: Message) -> None:
-        if handler := self._handlers.get(message.type):
-            await handler.apply(tx, handler.kind.data.read(message.data), message)
+        if message.type in self._handler.types:
+            await self._handler.apply(tx, [message])
 
     async def _take(self, arrived: asyncio.Queue[Msg]) -> None:
         try:
@@ -106,7 +129,7 @@ class Consumer:
             if int(message.sequence) == position + 1:
                 position += 1
                 following.append(message)
-        handled = [message for message in following if message.type in self._handlers]
+        handled = [message for message in following if message.type in self._handler.types]
         await self._apply_surely(handled)
         if following and following[-1:] != handled[-1:]:
             # Before they are acknowledged, or a restart would find a gap that only the source can fill.
@@ -159,9 +182,8 @@ class Consumer:
     async def _apply(self, messages: Sequence[Message], position: int) -> None:
         async with self._database.transaction() as tx:
             stored = await self._move_to(tx, position)
-            for message in messages:
-                if int(message.sequence) > stored:
-                    await self.handle(tx, message)
+            if fresh := [message for message in messages if int(message.sequence) > stored]:
+                await self._handler.apply(tx, fresh)
 
     async def _bury(self, message: Message, error: Exception) -> None:
         async with self._database.transaction() as tx:

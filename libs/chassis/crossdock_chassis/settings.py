@@ -25,6 +25,8 @@ class Settings(BaseModel):
     metrics_ingest_url: str | None = None
     model_registry_url: str | None = None
     serving_manager_url: str | None = None
+    pipeline_controller_url: str | None = None
+    webhook_dispatcher_url: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     event_delay: float = Field(0, ge=0)
     """For tests: hold every event and command back for this many seconds."""

@@ -60,6 +60,7 @@ class StoredEndpoint(Stored):
     version: int = 0
     team: str
     user: str
+    project: str = ""
     name: str
     model_id: Id
     model_name: str

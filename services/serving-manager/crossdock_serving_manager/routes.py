@@ -59,6 +59,7 @@ async def create_endpoint(
         id=new.id,
         team=caller.team,
         user=caller.name,
+        project=model.project,
         name=choose_name(new.name, model.name, taken=()),
         model_id=model.id,
         model_name=model.name,
@@ -129,7 +130,9 @@ async def update_endpoint(
             endpoint = endpoint.but(replica_count=edit.replica_count)
         if model and model.id != endpoint.model_id:
             span = _span(endpoint.id, model, caller.team, now())
-            endpoint = endpoint.but(model_id=model.id, model_name=model.name, span=span)
+            endpoint = endpoint.but(
+                model_id=model.id, model_name=model.name, project=model.project, span=span
+            )
         return keeper.view(await keeper.settle(tx, before, endpoint))
 
 

@@ -128,7 +128,9 @@ def change(tx: Transaction, attempt: StoredAttempt, **columns: Any) -> StoredAtt
 def announce(
     tx: Transaction, event: MessageType[events.AttemptState], task: tasks.Head, attempt: StoredAttempt
 ) -> None:
-    state = events.AttemptState.read({**vars(attempt), "task_version": task.version, "team": task.team})
+    state = events.AttemptState.read(
+        {**vars(attempt), "task_version": task.version, "team": task.team, "project": task.project}
+    )
     scope = attempt.cluster or "_"
     tx.emit(event, state, subject=attempt.id, team=task.team, scope=scope, traceparent=attempt.traceparent)
 

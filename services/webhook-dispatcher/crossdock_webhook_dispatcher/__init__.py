@@ -1,0 +1,1 @@
+"""Hands each team its events: as a feed, and signed, to its own URLs."""
