@@ -9,6 +9,8 @@ from crossdock_proto.base import Contract
 STREAM = "CROSSDOCK"
 STREAM_SUBJECTS = ("crossdock.v1.from.>",)
 """One pattern, since NATS 2.9 wants a consumer's filter to lie within one."""
+SERVICE_INBOX = "crossdock.v1.inbox"
+"""Where services take replies and deliveries. Senders of requests may listen under the usual `_INBOX`."""
 
 Data = TypeVar("Data", bound=Contract)
 

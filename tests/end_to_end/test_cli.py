@@ -58,9 +58,11 @@ def test_login_saves_a_private_file_whose_token_goes_to_no_other_address(stack, 
 
 
 def test_up_writes_a_private_env_file_and_refuses_a_second_start(stack):
-    assert (
-        stack.home / "env"
-    ).read_text() == f"export CROSSDOCK_URL={stack.url}\nexport CROSSDOCK_TOKEN={stack.token}\n"
+    assert (stack.home / "env").read_text().splitlines() == [
+        f"export CROSSDOCK_URL={stack.url}",
+        f"export CROSSDOCK_TOKEN={stack.token}",
+        f"export CROSSDOCK_PUBLIC_NATS_URL={stack.public_nats_url}",
+    ]
     assert stat.S_IMODE((stack.home / "env").stat().st_mode) == 0o600
     assert "already up" in stack.cli("up", "--detach", "--home", stack.home, check=False).stderr
     assert stack.api.get("/whoami")

@@ -42,6 +42,7 @@ class Stack:
         state = addresses.load(Home(self.home))
         self.url, self.router_url = state.url("gateway"), state.url("inference-router")
         self.database_url, self.nats_url = state.database_url, state.nats_url
+        self.public_nats_url = state.public_nats_url
         self.token = state.operator_token
         self.api = Api(Credentials(self.url, self.token), patience=30)
         self.env = self._bare_env | {"CROSSDOCK_URL": self.url, "CROSSDOCK_TOKEN": self.token}

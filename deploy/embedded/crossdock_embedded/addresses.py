@@ -15,6 +15,9 @@ from crossdock_embedded.home import Home, default_home
 from crossdock_proto.base import Contract
 from crossdock_proto.identity import TOKEN_PREFIX
 
+NATS_USER = "crossdock"
+PUBLIC_NATS_USER = "public"
+
 _PREFERRED_PORTS = {"gateway": 8470, "inference-router": 8471}
 """These two are in URLs that users keep, so they never move by themselves."""
 _OTHER_PORTS = range(15000, 25000)
@@ -27,6 +30,8 @@ class State(Contract):
     ports: dict[str, int] = Field(default_factory=dict)
     postgres_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
     nats_token: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
+    """The password of the services' NATS user."""
+    public_nats_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
     operator_token: str = Field(default_factory=lambda: TOKEN_PREFIX + secrets.token_hex(32), repr=False)
 
     def host_of(self, part: str) -> str:
@@ -44,7 +49,11 @@ class State(Contract):
 
     @property
     def nats_url(self) -> str:
-        return f"nats://{self.nats_token}@127.0.0.1:{self.ports['nats']}"
+        return f"nats://{NATS_USER}:{self.nats_token}@127.0.0.1:{self.ports['nats']}"
+
+    @property
+    def public_nats_url(self) -> str:
+        return f"nats://{PUBLIC_NATS_USER}:{self.public_nats_password}@127.0.0.1:{self.ports['nats']}"
 
 
 def load(home: Home) -> State:
@@ -77,7 +86,11 @@ def settle(home: Home, parts: Sequence[str], host: str | None, port: int | None)
 
 
 def write_env(home: Home, state: State) -> None:
-    exports = {"CROSSDOCK_URL": state.url("gateway"), "CROSSDOCK_TOKEN": state.operator_token}
+    exports = {
+        "CROSSDOCK_URL": state.url("gateway"),
+        "CROSSDOCK_TOKEN": state.operator_token,
+        "CROSSDOCK_PUBLIC_NATS_URL": state.public_nats_url,
+    }
     write_private(
         home.env_file, "".join(f"export {name}={shlex.quote(value)}\n" for name, value in exports.items())
     )

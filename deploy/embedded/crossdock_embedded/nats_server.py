@@ -10,21 +10,35 @@ from pathlib import Path
 
 from crossdock.errors import CrossdockError
 from crossdock_chassis.keys import write_private
-from crossdock_embedded.addresses import State
+from crossdock_embedded.addresses import NATS_USER, PUBLIC_NATS_USER, State
 from crossdock_embedded.daemons import Daemon
 from crossdock_embedded.home import Home
+from crossdock_proto.requests import REPLY_PREFIX, REQUEST_SUBJECTS
 
 _REMEDY = "Install it, so that it is on PATH: `apt install nats-server`, `brew install nats-server`, or from nats.io."
+_PUBLIC_PERMISSIONS = {
+    "publish": {"allow": [REQUEST_SUBJECTS]},
+    "subscribe": {"allow": [f"{REPLY_PREFIX}.>"]},
+}
 
 
 def daemon(home: Home, state: State, say: Callable[[str], None]) -> Daemon:
     folder = home.folder("nats")
+    users = [
+        {"user": NATS_USER, "password": state.nats_token},
+        {
+            "user": PUBLIC_NATS_USER,
+            "password": state.public_nats_password,
+            "permissions": _PUBLIC_PERMISSIONS,
+        },
+    ]
     config = {
         "listen": f"127.0.0.1:{state.ports['nats']}",
-        "authorization": {"token": state.nats_token},
+        "authorization": {"users": users},
         "jetstream": {"store_dir": str(folder), "max_file_store": 2**31},
     }
     write_private(folder / "nats.conf", json.dumps(config, indent=2, ensure_ascii=False))
+    write_private(folder / "operator.url", f"{state.nats_url}\n")
     return Daemon(home, "nats", [program(home.path / "programs", say), "--config", folder / "nats.conf"])
 
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import nats.errors
 import nats.js.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.api import StreamConfig
 
-from crossdock_proto.messages import STREAM, STREAM_SUBJECTS
+from crossdock_chassis.nats_client import TolerantClient
+from crossdock_proto.messages import SERVICE_INBOX, STREAM, STREAM_SUBJECTS
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ Listener = Callable[[Msg], Awaitable[None]]
 
 class Bus:
     def __init__(self, urls: str, service: str) -> None:
-        self.client = Client()
+        self.client = TolerantClient()
         self.jetstream = self.client.jetstream()
         self.connected = asyncio.Event()
         """Set once the first connection is made and the subscriptions stand."""
@@ -43,6 +43,7 @@ class Bus:
         await self.client.connect(
             self._urls,
             name=self._service,
+            inbox_prefix=SERVICE_INBOX,
             max_reconnect_attempts=-1,
             reconnect_time_wait=1,
             error_cb=self._log_error,
@@ -58,6 +59,13 @@ class Bus:
             await self.jetstream.stream_info(STREAM)
         except nats.js.errors.NotFoundError:
             await self.jetstream.add_stream(_STREAM)
+
+    async def drop_if_overheard(self, durable: str) -> None:
+        """Delete a consumer that delivers to a default inbox, where the public user could listen."""
+        with suppress(nats.js.errors.NotFoundError):
+            known = await self.jetstream.consumer_info(STREAM, durable)
+            if not (known.config.deliver_subject or "").startswith(SERVICE_INBOX):
+                await self.jetstream.delete_consumer(STREAM, durable)
 
     async def publish(self, subject: str, message_id: str, message: str) -> None:
         """Returns once JetStream has stored it."""

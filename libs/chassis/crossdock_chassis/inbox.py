@@ -79,6 +79,7 @@ class Consumer:
         await self._bus.ensure_stream()
         arrived: asyncio.Queue[Msg] = asyncio.Queue()
         try:
+            await self._bus.drop_if_overheard(self._durable)
             subscription = await self._bus.jetstream.subscribe(
                 source_subjects(self._source),
                 stream=STREAM,

@@ -9,6 +9,7 @@ from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
 from crossdock_gateway import members, public, runner_archive, team_secrets, tokens
 from crossdock_gateway.front_door import FrontDoor
+from crossdock_gateway.request_desk import RequestDesk
 from crossdock_gateway.vault import Vault
 from crossdock_proto.identity import TOKEN_PREFIX
 
@@ -34,6 +35,7 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
         public.PublicAddress(settings.public_url or f"http://{settings.host}:{settings.port}"),
     )
     chassis.wrap(lambda own_routes: FrontDoor(own_routes, chassis))
+    RequestDesk(chassis).open()
     if settings.operator_token:
         await tokens.install_operator(chassis.database, settings.operator_token.get_secret_value())
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Query
+from fastapi import APIRouter, Depends, Header, Path, Query, Request
 
 from crossdock_chassis import paging
 from crossdock_chassis.database import Database
@@ -20,6 +20,7 @@ from crossdock_chassis.problems import Refusal
 from crossdock_proto.attempts import Rendered
 from crossdock_proto.base import Page
 from crossdock_proto.events import EnqueueTask, TaskState
+from crossdock_proto.requests import KEY_RULE, IdempotencyKey
 from crossdock_proto.routes import API, INTERNAL
 from crossdock_proto.tasks import (
     Abort,
@@ -34,7 +35,7 @@ from crossdock_proto.tasks import (
     Why,
 )
 from crossdock_proto.traces import Journey
-from crossdock_scheduler import editing, ending, intake, submitting
+from crossdock_scheduler import editing, ending, idempotency, intake, submitting
 from crossdock_scheduler.explaining import Explainer
 from crossdock_scheduler.store import attempts, journeys, projects, tasks
 
@@ -44,13 +45,19 @@ internal = APIRouter(prefix=INTERNAL)
 Intake = Annotated[intake.Intake, provided(intake.Intake)]
 Vetting = Annotated[submitting.Vetting, provided(submitting.Vetting)]
 Wait = Annotated[float, Query(ge=0, le=60, description="The longest to wait for a change, in seconds.")]
+TaskId = Annotated[str, Path(description="Or a unique prefix.")]
+Key = Annotated[
+    IdempotencyKey | None,
+    Header(
+        alias="Idempotency-Key",
+        description=f"In place of an `id`: {KEY_RULE}. A repeat gets the task that the first request made.",
+    ),
+]
 
 _NOT_CLONED_TAGS = ("development", "archived")
 
 
-async def _resolve(
-    task_id: Annotated[str, Path(description="Or a unique prefix.")], caller: Viewer, db: Db
-) -> str:
+async def _resolve(task_id: TaskId, caller: Viewer, db: Db) -> str:
     return await tasks.resolve(db, caller.team, task_id)
 
 
@@ -66,6 +73,7 @@ async def _create(
     new: NewTask | CloneTask,
     spec: TaskSpec,
     parent: str | None,
+    keyed: idempotency.KeyedRequest | None,
 ) -> Task:
     try:
         if new.enqueue:
@@ -74,14 +82,25 @@ async def _create(
         if not await tasks.is_taken(db, new.id, caller.team):  # A repeat gets the first one's answer.
             raise
     task = tasks.New(new.id, caller.team, caller.name, spec)
-    return await requests.create(submitting.Submission(task, new.enqueue, parent))
+    submission = submitting.Submission(task, new.enqueue, parent)
+    return await (idempotency.create(db, keyed, submission) if keyed else requests.create(submission))
 
 
 @router.post("/tasks", status_code=201)
 async def create_task(
-    body: NewTask, caller: Member, db: Db, vetting: Vetting, requests: Intake, parent: TraceParent
+    body: NewTask,
+    sent: Request,
+    caller: Member,
+    db: Db,
+    vetting: Vetting,
+    requests: Intake,
+    parent: TraceParent,
+    key: Key = None,
 ) -> Task:
-    return await _create(db, vetting, requests, caller, body, body, parent)
+    keyed = idempotency.keyed(caller.team, key, None, await sent.json()) if key else None
+    if keyed and (first := await idempotency.made_before(db, keyed)):
+        return first
+    return await _create(db, vetting, requests, caller, body, body, parent, keyed)
 
 
 @router.get("/tasks")
@@ -123,19 +142,24 @@ async def delete_task(found: TeamTask, _: Member, db: Db) -> None:
 
 @router.post("/tasks/{task_id}/clone", status_code=201)
 async def clone_task(
-    found: TeamTask,
+    task_id: TaskId,
     body: CloneTask,
+    sent: Request,
     caller: Member,
     db: Db,
     vetting: Vetting,
     requests: Intake,
     parent: TraceParent,
+    key: Key = None,
 ) -> Task:
     """A draft with the same code, packages, resources and parameters, and none of the results."""
-    source = await tasks.get(db, found)
+    keyed = idempotency.keyed(caller.team, key, task_id, await sent.json()) if key else None
+    if keyed and (first := await idempotency.made_before(db, keyed)):  # Even if the source has gone since.
+        return first
+    source = await tasks.get(db, await tasks.resolve(db, caller.team, task_id))
     source.parent = source.id
     source.system_tags = [tag for tag in source.system_tags if tag not in _NOT_CLONED_TAGS]
-    return await _create(db, vetting, requests, caller, body, editing.edited(source, body), parent)
+    return await _create(db, vetting, requests, caller, body, editing.edited(source, body), parent, keyed)
 
 
 @router.post("/tasks/{task_id}/enqueue")
