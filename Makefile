@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo lab-demo lab-borrowing test test-slow lint format bench contracts lock setup
+.PHONY: demo lab-demo lab-borrowing test test-slow lint format bench contracts baseline lock setup
 
 demo: $(READY) ## Fine-tune, serve and call a model on this machine
 	$(BIN)/crossdock demo
@@ -33,8 +33,11 @@ format: $(READY)
 bench: $(READY) ## Measure, and rewrite the figures in docs/benchmarks.md
 	$(BIN)/python -m benchmarks
 
-contracts: $(READY) ## Rewrite the OpenAPI, AsyncAPI and JSON Schema files in proto/
+contracts: $(READY) ## Rewrite the OpenAPI, AsyncAPI and JSON Schema files in proto/, and the event catalogue
 	$(BIN)/python -m proto.generate
+
+baseline: contracts ## For a release: promise today's contracts to their consumers
+	$(BIN)/python -m contract_tools.baseline
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra server --group dev --universal --python-version 3.11 \
