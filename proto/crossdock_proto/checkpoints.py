@@ -80,6 +80,8 @@ class CheckpointState(Contract):
 
     id: Id
     team: str
+    project: str = ""
+    """Its task's, when it was saved."""
     task_id: Id
     attempt: int
     """The number of the attempt that saved it."""

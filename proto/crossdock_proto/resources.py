@@ -30,7 +30,7 @@ def _parse_size(value: Any) -> Any:
     return value
 
 
-def _parse_duration(value: Any) -> Any:
+def parse_duration(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = value.lower().replace(" ", "")
@@ -44,7 +44,7 @@ def _parse_duration(value: Any) -> Any:
 Size = Annotated[int, Field(le=2**60), BeforeValidator(_parse_size, json_schema_input_type=int | str)]
 """Bytes. Accepts text such as `6Gi` or `500MB`."""
 Duration = Annotated[
-    float, Field(gt=0, le=3650 * 86400), BeforeValidator(_parse_duration, json_schema_input_type=float | str)
+    float, Field(gt=0, le=3650 * 86400), BeforeValidator(parse_duration, json_schema_input_type=float | str)
 ]
 """Seconds. Accepts text such as `90s`, `1h30m` or `01:30:00`."""
 

@@ -31,7 +31,7 @@ def write_private(path: Path, content: str | bytes) -> None:
 
 
 def create_keys(folder: Path, services: Iterable[str]) -> None:
-    """Make the keys that are missing: a pair for each service, and the one that encrypts team secrets."""
+    """Make the keys that are missing: a pair for each service, and those that encrypt secrets and webhooks."""
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     pem = serialization.Encoding.PEM
     for service in services:
@@ -41,8 +41,9 @@ def create_keys(folder: Path, services: Iterable[str]) -> None:
             (folder / f"{service}.pub").write_bytes(public)
             private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
             write_private(folder / f"{service}.key", private)
-    if not (folder / "secrets.key").exists():
-        write_private(folder / "secrets.key", os.urandom(32).hex())
+    for name in ("secrets.key", "webhooks.key"):
+        if not (folder / name).exists():
+            write_private(folder / name, os.urandom(32).hex())
 
 
 def read_key(folder: Path | None, name: str) -> bytes:

@@ -32,6 +32,10 @@ class Conflict(Refusal):
     status, code = 409, "conflict"
 
 
+class Gone(Refusal):
+    status, code = 410, "gone"
+
+
 class TooLarge(Refusal):
     status, code = 413, "too_large"
 

@@ -59,11 +59,11 @@ class Api:
     def delete(self, path: str, **options: Any) -> Any:
         return self._call("DELETE", path, **options)
 
-    def pages(self, path: str, query: Mapping[str, Any] | None = None) -> Iterator[Record]:
+    def pages(self, path: str, query: Mapping[str, Any] | None = None, **parts: Any) -> Iterator[Record]:
         """The items of a paged list, fetched as they are needed."""
         cursor = None
         while True:
-            page = self._call("GET", path, query={**(query or {}), "cursor": cursor})
+            page = self._call("GET", path, query={**(query or {}), "cursor": cursor}, **parts)
             yield from page["items"]
             cursor = page["next_cursor"]
             if cursor is None:

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 
 import aiohttp
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from yarl import URL
 
 from crossdock_chassis.batching import Batcher
@@ -35,6 +36,9 @@ _HOP_BY_HOP = frozenset(
 _BUFFERED = 1024 * 1024
 """A body up to this size is read whole; a larger one streams."""
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=600)
+_FEED = f"{routes.API}/events"
+"""A request under it stays open and carries news, so its token is checked again and again."""
+_RECHECK_PERIOD = 2
 
 
 class FrontDoor:
@@ -48,28 +52,68 @@ class FrontDoor:
         if not path.startswith(f"{routes.API}/") or path in public.PATHS:
             return await self._own_routes(scope, receive, send)
         try:
-            await self._authenticate(MutableHeaders(scope=scope))
+            token = await self._authenticate(MutableHeaders(scope=scope))
             if (service := routes.owner(path)) != "gateway":
+                if path.startswith(_FEED):
+                    return await self._forward_while_valid(token, service, Request(scope, receive), send)
                 return await self._forward(service, Request(scope, receive), send)
         except (Refusal, ClientDisconnect, *DATABASE_DOWN) as error:
             return await answer_to(error)(scope, receive, send)
         return await self._own_routes(scope, receive, send)
 
-    async def _authenticate(self, headers: MutableHeaders) -> None:
-        """Replaces a user's token with a signed identity, so that the token goes no further."""
+    async def _authenticate(self, headers: MutableHeaders) -> str:
+        """Takes out a user's token and puts in a signed identity, so that the token goes no further."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise missing_token()
+        headers["authorization"] = f"Bearer {await self._signed(token)}"
+        return token
+
+    async def _signed(self, token: str) -> str:
         if token.startswith(TOKEN_PREFIX):
             if (identity := await self._identify(token)) is None:
                 raise Unauthenticated(
                     "the token is unknown, expired or revoked",
                     "Ask a team admin to run `crossdock token create`.",
                 )
-            token = self._chassis.keys.sign(identity)
-        else:
-            self._chassis.keys.verify(token)
-        headers["authorization"] = f"Bearer {token}"
+            return self._chassis.keys.sign(identity)
+        self._chassis.keys.verify(token)
+        return token
+
+    async def _forward_while_valid(self, token: str, service: str, request: Request, send: Send) -> None:
+        answering = False
+
+        async def note_and_send(message: Message) -> None:
+            nonlocal answering
+            answering = True
+            await send(message)
+
+        forward = asyncio.create_task(self._forward(service, request, note_and_send))
+        watch = asyncio.create_task(self._watch(token))
+        try:
+            await asyncio.wait((forward, watch), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            forward.cancel()
+            watch.cancel()
+        if forward.done():
+            return forward.result()
+        if not answering:
+            raise watch.result()
+        await asyncio.wait((forward,))
+        await send({"type": "http.response.body"})  # The caller learns why when it connects again.
+        return None
+
+    async def _watch(self, token: str) -> Exception:
+        """Returns the cause once the token no longer holds or cannot be checked, or the gateway stops."""
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._chassis.stopping.wait(), _RECHECK_PERIOD)
+                return Unavailable("the gateway is stopping", "Try again shortly.")
+            try:
+                if attempt_id := self._chassis.keys.verify(await self._signed(token)).attempt_id:
+                    await self._chassis.standings.require_live(attempt_id)
+            except (Refusal, *DATABASE_DOWN) as error:
+                return error
 
     async def _forward(self, service: str, request: Request, send: Send) -> None:
         body_read = asyncio.Event()

@@ -1,5 +1,6 @@
 """The routes that need no token. They serve only what is in Crossdock's source."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 from typing import Annotated
@@ -10,6 +11,8 @@ from fastapi.responses import JSONResponse, RedirectResponse
 
 from crossdock._version import __version__
 from crossdock_chassis.dependencies import OtherServices, provided
+from crossdock_chassis.peers import Peers
+from crossdock_chassis.problems import Unavailable
 from crossdock_gateway.runner_archive import RunnerArchive
 from crossdock_proto import openapi
 from crossdock_proto.identity import Info
@@ -18,6 +21,8 @@ from crossdock_proto.routes import API, API_SERVICES
 router = APIRouter(tags=["about"])
 
 PATHS = frozenset(f"{API}/{name}" for name in ("info", "runner", "openapi.json", "docs"))
+
+_OPENAPI_PATIENCE = 10
 
 TheRunner = Annotated[RunnerArchive, provided(RunnerArchive)]
 
@@ -40,12 +45,22 @@ async def get_runner(runner: TheRunner) -> Response:
 
 @router.get(f"{API}/openapi.json", include_in_schema=False)
 async def get_openapi(request: Request, peers: OtherServices) -> Response:
-    others = [
-        json.loads(await peers.call(service, "GET", "/openapi.json"))
-        for service in API_SERVICES
-        if service != "gateway"
-    ]
-    return JSONResponse(openapi.merge([request.app.openapi(), *others]))
+    """A service that is down or not deployed is left out, and named in the description."""
+    services = [service for service in API_SERVICES if service != "gateway"]
+    others = await asyncio.gather(*(_openapi_of(peers, service) for service in services))
+    merged = openapi.merge([request.app.openapi(), *filter(None, others)])
+    if absent := [service for service, document in zip(services, others, strict=True) if document is None]:
+        note = f"The routes of services that do not answer are left out: {', '.join(absent)}."
+        merged["info"] = merged["info"] | {"description": note}
+    return JSONResponse(merged)
+
+
+async def _openapi_of(peers: Peers, service: str) -> openapi.Document | None:
+    try:
+        async with asyncio.timeout(_OPENAPI_PATIENCE):
+            return dict(json.loads(await peers.call(service, "GET", "/openapi.json")))
+    except (Unavailable, TimeoutError):
+        return None
 
 
 @router.get(f"{API}/docs", include_in_schema=False)

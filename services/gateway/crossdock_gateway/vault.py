@@ -2,32 +2,21 @@
 
 import base64
 import hmac
-import os
-
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from crossdock_chassis.problems import Conflict
+from crossdock_chassis.sealing import Sealer, WrongKey
 from crossdock_proto.identity import TOKEN_PREFIX
 
-_FORMAT = b"\x01"
-"""Then a 12-byte nonce, then AES-256-GCM over the value."""
 
-
-class Vault:
+class Vault(Sealer):
     def __init__(self, key: bytes) -> None:
-        self._cipher = AESGCM(hmac.digest(key, b"secrets", "sha256"))
+        super().__init__(key)
         self._token_key = hmac.digest(key, b"tokens", "sha256")
-
-    def seal(self, team: str, name: str, value: str) -> bytes:
-        """Bound to its team and name, so that a row copied elsewhere does not open."""
-        nonce = os.urandom(12)
-        return _FORMAT + nonce + self._cipher.encrypt(nonce, value.encode(), f"{team}/{name}".encode())
 
     def open(self, team: str, name: str, sealed: bytes) -> str:
         try:
-            return self._cipher.decrypt(sealed[1:13], sealed[13:], f"{team}/{name}".encode()).decode()
-        except InvalidTag:
+            return super().open(team, name, sealed)
+        except WrongKey:
             raise Conflict(
                 f'secret "{name}" was encrypted with another key',
                 "Restore the gateway's secrets.key, or set the secret again.",

@@ -23,7 +23,7 @@ _ROLES = "admin, member or viewer"
 _LONGEST_INPUT = 1024 * 1024
 
 
-def _read_hidden(what: str) -> str:
+def read_hidden(what: str) -> str:
     """From a prompt or a pipe, never from the command line, which other users can see."""
     try:
         piped = None if sys.stdin.isatty() else sys.stdin.buffer.read(_LONGEST_INPUT)
@@ -52,7 +52,7 @@ def login(
     """Save an address and a token, which is read from a prompt or from standard input."""
     address = (url if "://" in url else f"https://{url}").rstrip("/")
     credentials = _credentials.Credentials(
-        address, _read_hidden("Token").strip(), str(ca_file.resolve()) if ca_file else None
+        address, read_hidden("Token").strip(), str(ca_file.resolve()) if ca_file else None
     )
     caller = Api(credentials, patience=0).get("/whoami")
     output.note(f"Logged in as {_identity(caller)}. Saved in {_credentials.save(credentials)}.")
@@ -178,7 +178,7 @@ def set_secret(
             "a secret's value does not go on the command line",
             "Give its name alone, and type or pipe the value.",
         )
-    secret = default_api().put("/secrets/{name}", {"value": _read_hidden("Value")}, name=name)
+    secret = default_api().put("/secrets/{name}", {"value": read_hidden("Value")}, name=name)
     return output.print_json(secret) if as_json else output.note(f"Secret {name} is stored.")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from crossdock._cli import access, doctor, endpoint, model, output, run, setup, task, usage
+from crossdock._cli import access, doctor, endpoint, events, model, output, run, setup, task, usage, webhook
 from crossdock._version import __version__
 from crossdock.errors import CrossdockError
 
@@ -41,6 +41,8 @@ def make_app() -> typer.Typer:
         "token": access.tokens,
         "member": access.members,
         "secret": access.secrets,
+        "events": events.app,
+        "webhook": webhook.app,
     }
     for name, group in groups.items():
         app.add_typer(group, name=name, no_args_is_help=True)
