@@ -10,12 +10,17 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks import failover, first_line, footprint, freed_slot, installation, kueue, load
+from benchmarks import failover, first_line, footprint, freed_slot, installation, kueue, load, webhooks
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 _WITH_LABS = {"first-line": first_line.measure, "footprint": footprint.measure}
-_LOADS = {"kueue": kueue.measure, "freed-slot": freed_slot.measure, "failover": failover.measure}
+_LOADS = {
+    "kueue": kueue.measure,
+    "freed-slot": freed_slot.measure,
+    "failover": failover.measure,
+    "webhooks": webhooks.measure,
+}
 NAMES = (*_WITH_LABS, *_LOADS)
 
 

@@ -34,25 +34,29 @@ def describe(event: Mapping[str, Any]) -> str:
 def _what(noun: str, subject: str, data: Mapping[str, Any]) -> str:
     if noun == "checkpoint":
         return f"Checkpoint at step {data['step']} of task {data['task_id'][:8]}"
-    words = [noun.capitalize()]
-    if data.get("name"):
-        words.append(f'"{data["name"]}"')
-    elif "number" in data:
-        words.append(str(data["number"]))
-    if noun == "model":
-        words.append(f"v{data['version']}")
-    owner = {"attempt": "task", "step": "pipeline", "trial": "sweep"}.get(noun)
-    words.append(f"of {owner} {data[f'{owner}_id'][:8]}" if owner else f"({subject[:8]})")
-    return " ".join(words)
+    if noun == "attempt":
+        return f"Attempt {data['number']} of task {data['task_id'][:8]}"
+    if noun == "step":
+        return f'Step "{data["name"]}" of pipeline "{data["pipeline"]}" ({data["pipeline_id"][:8]})'
+    if noun == "trial":
+        return f'Trial {data["number"]} of sweep "{data["sweep"]}" ({data["sweep_id"][:8]})'
+    name = f'"{data["name"]}"' if "name" in data else ""
+    version = f"v{data['version']}" if noun == "model" else ""
+    return f"{noun.capitalize()} {name} {version} ({subject[:8]})"
 
 
 def _detail(noun: str, verb: str, data: Mapping[str, Any]) -> str:
-    failure = data.get("failure")
+    failure, best = data.get("failure"), data.get("best")
     if isinstance(failure, Mapping) and verb in ("failed", "ended"):
-        return str(failure.get("message") or "")
+        return str(failure["message"])
+    if isinstance(best, Mapping) and verb == "completed":
+        return f"trial {best['number']} is the best, with {data['objective']} at {best['value']}"
     if noun == "model":
-        return f"tagged {', '.join(data['tags'])}" if data.get("tags") else ""
-    field = {"ended": "outcome", "activated": "url"}.get(verb, "reason")
-    if noun == "attempt" and verb == "placed":
-        return f"on {data.get('cluster') or data.get('node') or 'its own machine'}"
-    return str(data.get(field) or (data.get("stage") if verb == "updated" else "") or "")
+        return f"tagged {', '.join(data['tags'])}" if data["tags"] else ""
+    if (noun, verb) == ("attempt", "placed"):
+        return f"on {data['cluster'] or data['node'] or 'its own machine'}"
+    if (noun, verb) == ("trial", "completed"):
+        return f"its value is {data['value']}"
+    if verb == "updated" and data.get("stage"):
+        return f"at the stage {data['stage']}"
+    return str(data.get({"ended": "outcome", "activated": "url"}.get(verb, "reason")) or "")
