@@ -53,7 +53,7 @@ async def get_delivery(
 
 
 @router.post("/deliveries/{delivery_id}/redeliver")
-async def redeliver(found: TeamWebhook, delivery_id: DeliveryId, _: Manager, db: Db) -> Delivery:
+async def redeliver(_: Manager, found: TeamWebhook, delivery_id: DeliveryId, db: Db) -> Delivery:
     """Queue the event again, under the same `webhook-id`. Changes nothing if it is pending."""
     async with db.transaction() as tx:
         await _lock_enabled(tx, found)
@@ -63,7 +63,7 @@ async def redeliver(found: TeamWebhook, delivery_id: DeliveryId, _: Manager, db:
 
 
 @router.post("/ping", status_code=201)
-async def ping_webhook(found: TeamWebhook, ping: NewPing, caller: Manager, db: Db) -> Delivery:
+async def ping_webhook(caller: Manager, found: TeamWebhook, ping: NewPing, db: Db) -> Delivery:
     """Queue a test event, whatever the filters say. It is tried once."""
     event = Message(
         id=ping.id,

@@ -93,7 +93,7 @@ async def get_webhook(found: TeamWebhook, db: Db) -> Webhook:
 
 @router.patch("/{webhook_id}")
 async def update_webhook(
-    found: TeamWebhook, edit: WebhookEdit, caller: Manager, db: Db, vault: TheVault, dialler: TheDialler
+    caller: Manager, found: TeamWebhook, edit: WebhookEdit, db: Db, vault: TheVault, dialler: TheDialler
 ) -> Webhook:
     """New filters apply to events from now on. A new URL or format also applies to deliveries that wait."""
     changes = edit.model_dump(include={"label", "projects", "format"}, exclude_none=True)
@@ -115,7 +115,7 @@ async def update_webhook(
 
 
 @router.delete("/{webhook_id}", status_code=204)
-async def delete_webhook(found: TeamWebhook, caller: Manager, db: Db) -> None:
+async def delete_webhook(caller: Manager, found: TeamWebhook, db: Db) -> None:
     """With its log, and the deliveries that wait."""
     async with db.transaction() as tx:
         await webhooks.delete(tx, caller.team, found)
@@ -123,7 +123,7 @@ async def delete_webhook(found: TeamWebhook, caller: Manager, db: Db) -> None:
 
 @router.post("/{webhook_id}/rotate")
 async def rotate_webhook_secret(
-    found: TeamWebhook, rotation: SecretRotation, caller: Manager, db: Db, vault: TheVault
+    caller: Manager, found: TeamWebhook, rotation: SecretRotation, db: Db, vault: TheVault
 ) -> IssuedWebhook:
     """The secret that was in use signs too for `overlap`. Any older one stops at once."""
     async with db.transaction() as tx:
