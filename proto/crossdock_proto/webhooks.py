@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from crossdock_proto.base import Contract, Id, Name, Storable, new_id
 from crossdock_proto.feed import MOST_FILTERS
@@ -16,8 +16,16 @@ PING_TYPE = "crossdock.webhook.pinged.v1"
 WebhookUrl = Annotated[str, StringConstraints(min_length=1, max_length=2048)]
 WebhookLabel = Annotated[str, StringConstraints(max_length=256), Storable]
 Filters = Annotated[list[Name], Field(max_length=MOST_FILTERS)]
+
+
+def _within_a_week(seconds: float) -> float:
+    if not 0 <= seconds <= 7 * 86400:
+        raise ValueError("must be from 0 to 7 days")
+    return seconds
+
+
 Overlap = Annotated[
-    float, Field(ge=0, le=7 * 86400), BeforeValidator(parse_duration, json_schema_input_type=float | str)
+    float, AfterValidator(_within_a_week), BeforeValidator(parse_duration, json_schema_input_type=float | str)
 ]
 
 
@@ -81,7 +89,7 @@ class IssuedWebhook(Webhook):
 class SecretRotation(Contract):
     id: Id = Field(default_factory=new_id)
     overlap: Overlap = 86400
-    """For how many seconds the old secret signs beside the new. Accepts text such as `1h30m`."""
+    """For how many seconds the old secret signs beside the new, up to 7 days. Accepts text such as `1h30m`."""
 
 
 class NewPing(Contract):

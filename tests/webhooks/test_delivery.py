@@ -4,6 +4,7 @@ import itertools
 import json
 import ssl
 import time
+from types import SimpleNamespace
 
 import asyncpg
 import pytest
@@ -13,6 +14,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from crossdock import errors
 from crossdock_chassis.sealing import Sealer
 from crossdock_webhook_dispatcher.courier import MOST_AT_ONCE
+from crossdock_webhook_dispatcher.store import deliveries
 from tests.harness.receivers import draft, feed
 from tests.harness.waiting import wait_until
 
@@ -236,3 +238,25 @@ def test_a_delivery_is_given_up_on_and_can_be_sent_again(start_stack, make_hook,
     receiver.answer = lambda _: 204
     assert "2 deliveries are queued" in stack.cli("webhook", "redeliver", hook.id, "--failed").stderr
     assert [each.event["id"] for each in receiver.wait(2)] == [first["id"], second["id"]]
+
+
+async def test_joining_a_deep_backlog_reads_no_more_than_joining_a_short_one(
+    hooks_stack, red, make_hook, start_receiver
+):
+    hook = make_hook(red, start_receiver().url)
+    database = await asyncpg.connect(
+        hooks_stack.database_url, server_settings={"search_path": "webhook_dispatcher"}
+    )
+    tx = SimpleNamespace(execute=database.execute, executemany=database.executemany, notify=lambda key: None)
+    read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'deliveries'"
+    await database.execute("BEGIN")  # Never committed, so nothing is sent.
+    for batch in range(20):
+        before = await database.fetchval(read)
+        new = [
+            deliveries.NewDelivery(hook.id, f"{batch}-{n}", f"{batch}-{n % 20}", "", "", "")
+            for n in range(100)
+        ]
+        await deliveries.add(tx, new)
+    rows_read = await database.fetchval(read) - before
+    await database.close()
+    assert 0 < rows_read <= 200

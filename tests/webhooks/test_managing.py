@@ -73,7 +73,7 @@ def test_bad_input_and_one_webhook_too_many_are_refused(red, make_hook, start_re
         hook.edit(types=["models.*"])
     with pytest.raises(errors.Invalid, match="'cloudevents' or 'slack'"):
         hook.edit(format="teams")
-    with pytest.raises(errors.Invalid, match="overlap"):
+    with pytest.raises(errors.Invalid, match="from 0 to 7 days"):
         hook.post("/rotate", overlap="8d")
 
 

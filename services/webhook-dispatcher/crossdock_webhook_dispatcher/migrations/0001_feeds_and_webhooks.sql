@@ -66,6 +66,8 @@ CREATE TABLE deliveries (
     queued_at timestamptz NOT NULL,
     PRIMARY KEY (webhook_id, id)
 );
-CREATE INDEX deliveries_log ON deliveries (webhook_id, position);
+-- The condition always holds. It keeps the index from other queries: with young statistics, Postgres would use it
+-- to find one delivery by walking all of a webhook's.
+CREATE INDEX deliveries_log ON deliveries (webhook_id, position) WHERE position > 0;
 CREATE INDEX deliveries_pending ON deliveries (webhook_id, key, position) WHERE status = 'pending';
 CREATE INDEX deliveries_due ON deliveries (webhook_id, next_try_at) WHERE next_try_at IS NOT NULL;

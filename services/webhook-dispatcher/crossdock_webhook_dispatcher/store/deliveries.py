@@ -25,10 +25,12 @@ INSERT INTO deliveries (webhook_id, id, key, type, subject, body, queued_at)
 SELECT *, $7 FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[])
 ON CONFLICT DO NOTHING
 """
+# An order that only `deliveries_pending` has. Any other index would walk the whole log for each key.
 _PROMOTE = """
 UPDATE deliveries SET next_try_at = $3
-WHERE webhook_id = $1 AND next_try_at IS NULL AND id = (
-    SELECT id FROM deliveries WHERE webhook_id = $1 AND key = $2 AND status = 'pending' ORDER BY position LIMIT 1)
+WHERE webhook_id = $1 AND key = $2 AND next_try_at IS NULL AND id = (
+    SELECT id FROM deliveries WHERE (webhook_id, key) >= ($1, $2) AND status = 'pending'
+    ORDER BY webhook_id, key, position LIMIT 1)
 """
 _NEXT = """
 SELECT id, key, type, CASE WHEN next_try_at <= $3 THEN body END AS body, failures, try_count, queued_at, next_try_at
@@ -38,7 +40,7 @@ FROM deliveries WHERE webhook_id = $1 AND next_try_at IS NOT NULL AND id <> ALL(
 _SETTLE = f"""
 UPDATE deliveries SET status = $4, next_try_at = $5, failures = failures + 1, try_count = try_count + 1,
     tries = CASE WHEN try_count < {_TRIES_KEPT} THEN tries ELSE tries - 0 END || $6::jsonb
-WHERE webhook_id = $1 AND id = $2 AND try_count = $3 AND status = 'pending'
+WHERE webhook_id = $1 AND id = $2 AND try_count = $3
 """
 _HASTEN = f"""
 UPDATE deliveries SET next_try_at = $2, hastened = hastened + 1
@@ -171,7 +173,8 @@ async def find(db: Queries, webhook_id: str, prefix: str) -> Delivery:
 async def page_of(
     db: Queries, webhook_id: str, status: DeliveryStatus | None, cursor: int | None, limit: int
 ) -> list[Record]:
-    query = f"{_VIEW} AND status = coalesce($2, status) AND position < $3 ORDER BY position DESC LIMIT $4"
+    query = f"""{_VIEW} AND status = coalesce($2, status) AND position > 0 AND position < $3
+        ORDER BY position DESC LIMIT $4"""
     return await db.fetch(query, webhook_id, status, 2**63 - 1 if cursor is None else cursor, limit + 1)
 
 
