@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 from crossdock._transport import Transport
 from tests.harness.receivers import draft, feed
 from tests.harness.waiting import wait_until
@@ -61,6 +63,7 @@ def test_a_receiver_that_was_down_and_a_follower_get_every_event_in_order_across
     assert f"--cursor {events[-1]['cursor']}" in notes.read_text()
 
 
+@pytest.mark.slow
 def test_a_stream_ends_cleanly_when_the_dispatcher_stops(hooks_stack, red, project):
     response = red.request("GET", "/events/stream", query={"project": project}, stream=True, timeout=20)
     pid = hooks_stack.pid("webhook-dispatcher")
