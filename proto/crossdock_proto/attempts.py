@@ -19,6 +19,8 @@ class Cause(StrEnum):
     PREEMPTED = "preempted"
     WITHDRAWN = "withdrawn"
     """Its cluster left it pending, and the queue's next target had room."""
+    PAUSED = "paused"
+    """It waited for a pipeline or sweep that needed its room, and runs again when that has ended."""
     NODE_LOST = "node_lost"
     IMAGE = "image"
     CODE = "code"

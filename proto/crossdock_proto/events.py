@@ -67,6 +67,26 @@ class AbortTask(Command):
     reason: str = ""
 
 
+class EnqueueDraft(Command, Enqueue):
+    """The task is made over HTTP first, so that its code, variables and parameters pass through no stream."""
+
+    task_id: Id
+
+
+class PauseTask(Command):
+    task_id: Id
+    attempt_id: Id
+    """Nothing happens unless this one still runs."""
+    awaited_id: Id
+    """Of the pipeline or sweep that it waits for."""
+    reason: str
+
+
+class ResumeTask(Command):
+    task_id: Id
+    awaited_id: Id
+
+
 class Rejection(Contract):
     command_id: Id
     task_id: Id
@@ -117,3 +137,8 @@ SPAN_RECORDED = MessageType(
 
 ENQUEUE_TASK = MessageType("task.enqueue", EnqueueTask, "Make a task and enqueue it.", "command")
 ABORT_TASK = MessageType("task.abort", AbortTask, "Stop a task.", "command")
+ENQUEUE_DRAFT = MessageType("draft.enqueue", EnqueueDraft, "Enqueue a task that exists.", "command")
+PAUSE_TASK = MessageType(
+    "task.pause", PauseTask, "End a task's attempt, and keep it queued until it is resumed.", "command"
+)
+RESUME_TASK = MessageType("task.resume", ResumeTask, "Let a paused task run again.", "command")

@@ -31,9 +31,10 @@ class Role(StrEnum):
 class Identity(Contract):
     """The claims of a signed identity."""
 
-    kind: Literal["user", "attempt", "launcher", "service"]
+    kind: Literal["user", "attempt", "launcher", "service", "run"]
+    """A `run` is a pipeline or a sweep, for which the pipeline-controller acts."""
     name: str
-    """The user (for an attempt, the task's owner), the launcher's cluster, or the service."""
+    """The user (for an attempt or a run, its owner), the launcher's cluster, or the service."""
     team: str = ""
     role: Role = Role.VIEWER
     operator: bool = False

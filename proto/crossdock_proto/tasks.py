@@ -118,6 +118,8 @@ class TaskSpec(Contract):
     command: list[Text] = Field(default_factory=list, max_length=10_000)
     """Run with no shell, in the code's working directory. `python` is the environment's."""
     code: Code = Field(default_factory=Code)
+    inputs: dict[InnerPath, Artifact] = Field(default_factory=dict, max_length=5000)
+    """Stored files and folders that the runner puts at these paths, from the working directory."""
     packages: Packages = Field(default_factory=Packages)
     container: Container = Field(default_factory=Container)
     resources: Resources = Field(default_factory=Resources)

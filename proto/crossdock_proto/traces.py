@@ -51,4 +51,4 @@ class Span(Contract):
 class Journey(Contract):
     trace_id: str | None
     spans: list[Span]
-    """The task's span and all that descend from it: each parent before its children, in order of start."""
+    """The first span and all that descend from it: each parent before its children, in order of start."""

@@ -59,7 +59,7 @@ Anyone = Annotated[Caller, Depends(_anyone)]
 
 def _in_team(role: Role) -> Callable[..., Awaitable[Caller]]:
     async def check(request: Request, caller: Anyone) -> Caller:
-        if caller.kind not in ("user", "attempt"):
+        if caller.kind not in ("user", "attempt", "run"):
             raise Forbidden(f"a {caller.kind}'s token belongs to no team")
         if not caller.role.covers(role):
             raise Forbidden(
@@ -74,7 +74,7 @@ def _in_team(role: Role) -> Callable[..., Awaitable[Caller]]:
 
 
 Viewer = Annotated[Caller, Depends(_in_team(Role.VIEWER))]
-"""Anyone in a team, or a live attempt acting for one."""
+"""Anyone in a team, or a live attempt, pipeline or sweep acting for one."""
 Member = Annotated[Caller, Depends(_in_team(Role.MEMBER))]
 Admin = Annotated[Caller, Depends(_in_team(Role.ADMIN))]
 

@@ -17,7 +17,7 @@ from crossdock_proto.identity import Identity
 SHORT_LIFE = 300
 """Seconds, which must cover the difference between two services' clocks."""
 
-_SIGNERS = {"user": "gateway", "launcher": "gateway", "attempt": "scheduler"}
+_SIGNERS = {"user": "gateway", "launcher": "gateway", "attempt": "scheduler", "run": "pipeline-controller"}
 
 
 def write_private(path: Path, content: str | bytes) -> None:

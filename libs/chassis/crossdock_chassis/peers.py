@@ -46,6 +46,7 @@ class Peers:
         body: Contract | None = None,
         query: Mapping[str, str] | None = None,
         bearer: str | None = None,
+        traceparent: str | None = None,
     ) -> bytes:
         """As this service or, with `bearer=caller.bearer`, as the caller of the request in hand."""
         try:
@@ -57,6 +58,7 @@ class Peers:
                 headers={
                     "Authorization": f"Bearer {bearer or self._own_token()}",
                     "Content-Type": "application/json",
+                    **({"traceparent": traceparent} if traceparent else {}),
                 },
                 timeout=aiohttp.ClientTimeout(total=30, sock_connect=3),
             ) as response:

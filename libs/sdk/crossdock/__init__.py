@@ -10,17 +10,33 @@ TYPE_CHECKING = False  # Importing `typing` would slow every Python process of e
 if TYPE_CHECKING:
     from crossdock._endpoint import Endpoint
     from crossdock._models import InputModel, OutputModel
+    from crossdock._runs.pipeline import PipelineController
+    from crossdock._runs.sweep import Range, Sweep
     from crossdock._task import Task
     from crossdock._task_record import TaskTypes
     from crossdock._tracking.logger import Logger
 
-__all__ = ["Endpoint", "InputModel", "Logger", "OutputModel", "Task", "TaskTypes", "__version__"]
+__all__ = [
+    "Endpoint",
+    "InputModel",
+    "Logger",
+    "OutputModel",
+    "PipelineController",
+    "Range",
+    "Sweep",
+    "Task",
+    "TaskTypes",
+    "__version__",
+]
 
 _MODULES = {
     "Endpoint": "_endpoint",
     "InputModel": "_models",
     "Logger": "_tracking.logger",
     "OutputModel": "_models",
+    "PipelineController": "_runs.pipeline",
+    "Range": "_runs.sweep",
+    "Sweep": "_runs.sweep",
     "Task": "_task",
     "TaskTypes": "_task_record",
 }

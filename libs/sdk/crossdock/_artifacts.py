@@ -32,16 +32,29 @@ def upload_artifact(
     metadata: Mapping[str, object] | None = None,
 ) -> bool:
     """Returns once it is stored, replacing any artifact of that name. Text that names a path means that path."""
-    before = api.get("/tasks/{task_id}", task_id=task_id)["artifacts"].get(name, {})
     with tempfile.TemporaryDirectory(prefix="crossdock-") as scratch:
         path, record = _as_file(name, artifact_object, Path(scratch))
-        record["file"] = upload_file(api, path, output_uri)
+        store(api, task_id, name, path, record, output_uri, metadata)
+    return True
+
+
+def store(
+    api: Api,
+    task_id: str,
+    name: str,
+    path: Path,
+    record: Record,
+    output_uri: str | None,
+    metadata: Mapping[str, object] | None = None,
+) -> None:
+    """`record` is from `described`."""
+    before = api.get("/tasks/{task_id}", task_id=task_id)["artifacts"].get(name, {})
+    record["file"] = upload_file(api, path, output_uri)
     # A merge patch keeps what it does not name, so the earlier artifact's metadata is cleared key by key.
     given = {str(key): str(value) for key, value in (metadata or {}).items()}
     record["metadata"] = {**dict.fromkeys(before.get("metadata", ())), **given}
     record.update(mode="output", uri="", created_at=datetime.now(timezone.utc).isoformat())
     api.patch("/tasks/{task_id}", {"patch": {"artifacts": {name: record}}}, task_id=task_id)
-    return True
 
 
 class Artifact:
@@ -85,6 +98,17 @@ class Artifact:
             return json.loads(path.read_bytes())
         return path.read_bytes().decode() if self.type == "string" else path
 
+    def copy_to(self, path: Path) -> None:
+        """A file or a folder of your own, outside the cache."""
+        if not self._record.get("file"):
+            raise Invalid(f'the artifact "{self.name}" is not in the store', f"It lies at {self.url}.")
+        if self.type == "archive":
+            path.mkdir(parents=True, exist_ok=True)
+            self._unpack(path)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            download_file(self._api, self._record["file"], path)
+
     def _unpack(self, folder: Path) -> list[str]:
         archive = folder / f".crossdock-{os.urandom(8).hex()}"
         try:
@@ -112,8 +136,8 @@ def _as_file(name: str, thing: object, scratch: Path) -> tuple[Path, Record]:
         path = Path(thing).expanduser()
         if path.is_dir():
             listing = _pack(path, scratch / "packed")
-            return scratch / "packed", _record("archive", f"{path.resolve().name}.zip", listing)
-        return path, _record("file", path.name, "")
+            return scratch / "packed", described("archive", f"{path.resolve().name}.zip", listing)
+        return path, described("file", path.name, "")
     try:
         text = thing if isinstance(thing, str) else json.dumps(thing, indent=2, default=_plain)
         (scratch / "data").write_bytes(text.encode())
@@ -123,7 +147,7 @@ def _as_file(name: str, thing: object, scratch: Path) -> tuple[Path, Record]:
             "Save it to a file, and give that.",
         ) from None
     kind, filename = ("string", "text.txt") if isinstance(thing, str) else ("JSON", "data.json")
-    return scratch / "data", _record(kind, filename, text)
+    return scratch / "data", described(kind, filename, text)
 
 
 def _plain(thing: Any) -> Any:
@@ -133,7 +157,7 @@ def _plain(thing: Any) -> Any:
     raise TypeError(f"JSON cannot hold a {type(thing).__name__}")
 
 
-def _record(kind: str, filename: str, preview: str) -> Record:
+def described(kind: str, filename: str, preview: str) -> Record:
     return {
         "type": kind,
         "filename": filename,

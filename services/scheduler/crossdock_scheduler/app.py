@@ -14,7 +14,7 @@ from crossdock_scheduler.explaining import Explainer
 from crossdock_scheduler.intake import Intake
 from crossdock_scheduler.placing import Placer
 from crossdock_scheduler.reports import Reports
-from crossdock_scheduler.routes import attempts, launchers, setup, tasks, usage
+from crossdock_scheduler.routes import attempts, journeys, launchers, setup, tasks, usage
 from crossdock_scheduler.store.attempts import standing
 from crossdock_scheduler.store.setups import Setups
 from crossdock_scheduler.store.snapshots import Snapshots
@@ -35,6 +35,14 @@ async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     chassis.consume(
         "serving-manager", handlers.enqueue_command(vetting), handlers.ABORT_COMMAND, handlers.SPANS
     )
+    chassis.consume(
+        "pipeline-controller",
+        handlers.enqueue_draft_command(vetting),
+        handlers.ABORT_COMMAND,
+        handlers.PAUSE_COMMAND,
+        handlers.RESUME_COMMAND,
+        handlers.SPANS,
+    )
     chassis.consume("model-registry", handlers.MODELS, handlers.SPANS)
     chassis.consume("metrics-ingest", handlers.METRICS)
     chassis.lead(lambda: Placer(db, setups, snapshots).run(chassis.replicas))
@@ -54,6 +62,7 @@ SERVICE = Service(
         setup.internal,
         launchers.router,
         usage.router,
+        journeys.router,
     ),
     migrations=Path(__file__).with_name("migrations"),
 )

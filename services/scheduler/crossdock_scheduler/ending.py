@@ -1,4 +1,4 @@
-"""How attempts and tasks stop: aborts, preemptions, ends, and the release of their room."""
+"""How attempts and tasks stop: aborts, preemptions, pauses, ends, and the release of their room."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -47,6 +47,21 @@ async def preempt(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, rea
         await tasks.change(tx, task, reason=f"being preempted: {reason}")
 
 
+async def pause(tx: Transaction, task: tasks.Head, command: events.PauseTask) -> None:
+    attempt = await attempts.live(tx, task.id)
+    if attempt and attempt.id == command.attempt_id and attempt.cluster and attempt.stop_by is None:
+        stop_by = now() + timedelta(seconds=attempt.grace) + EXIT_TIME
+        attempts.change(tx, attempt, move_reason=command.reason, paused=True, stop_by=stop_by)
+        await tasks.change(tx, task, reason=f"pausing: {command.reason}", paused_for=command.awaited_id)
+
+
+async def resume(tx: Transaction, task: tasks.Head, awaited_id: str) -> None:
+    if await tasks.paused_for(tx, task.id) == awaited_id and not task.status.ended:
+        reason = lifecycle.IN_LINE if task.status == TaskStatus.QUEUED else task.reason
+        await tasks.change(tx, task, reason=reason, paused_for=None)
+        tx.notify(ADMISSION_KEY)
+
+
 async def withdraw(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, to_cluster: str) -> None:
     waited = describe_duration(round((now() - attempt.created_at).total_seconds()))
     because = f" ({attempt.job_reason[:1000]})" if attempt.job_reason else ""
@@ -91,7 +106,7 @@ async def finish(
         journeys.enter(tx, task, "admission", at, error=failure.cause)
         if retrying.bounces(tries) >= MOST_BOUNCES:
             await asks.stop_outranking(tx, task.id)
-        reason = f"requeued: {failure.message[:4000]}"
+        reason = f"{'paused' if attempt.paused else 'requeued'}: {failure.message[:4000]}"
         task = await tasks.change(tx, task, status=TaskStatus.QUEUED, reason=reason, stage=None)
         tx.notify(ADMISSION_KEY)
     else:
@@ -126,6 +141,8 @@ def _as_told(
         return outcome, None
     if attempt.abort_reason is not None:
         return Outcome.ABORTED, None
+    if attempt.move_reason is not None and attempt.paused:
+        return Outcome.FAILED, Failure(cause=Cause.PAUSED, message=attempt.move_reason)
     if attempt.move_reason is not None:
         return Outcome.FAILED, lifecycle.preempted(attempt.move_reason, failure)
     return outcome, failure

@@ -28,9 +28,36 @@ def enqueue_command(vetting: submitting.Vetting) -> Handler[events.EnqueueTask]:
     return Handler(events.ENQUEUE_TASK, apply)
 
 
+def enqueue_draft_command(vetting: submitting.Vetting) -> Handler[events.EnqueueDraft]:
+    async def enqueue(tx: Transaction, command: events.EnqueueDraft, traceparent: str | None) -> None:
+        task = await _lock(tx, command.team, command.task_id)
+        spec = await tasks.spec(tx, task.id)
+        await vetting.check(command.team, spec, command)
+        await submitting.enqueue(tx, task, spec, command, traceparent)
+
+    async def apply(tx: Transaction, command: events.EnqueueDraft, message: Message) -> None:
+        await _or_reject(tx, command, command.task_id, message, enqueue(tx, command, message.traceparent))
+
+    return Handler(events.ENQUEUE_DRAFT, apply)
+
+
+async def _lock(tx: Transaction, team: str, task_id: str) -> tasks.Head:
+    return await tasks.lock(tx, await tasks.resolve(tx, team, task_id))
+
+
+async def _pause(tx: Transaction, command: events.PauseTask, _: Message) -> None:
+    with suppress(NotFound):
+        await ending.pause(tx, await _lock(tx, command.team, command.task_id), command)
+
+
+async def _resume(tx: Transaction, command: events.ResumeTask, _: Message) -> None:
+    with suppress(NotFound):
+        await ending.resume(tx, await _lock(tx, command.team, command.task_id), command.awaited_id)
+
+
 async def _abort(tx: Transaction, command: events.AbortTask, message: Message) -> None:
     async def abort() -> None:
-        task = await tasks.lock(tx, await tasks.resolve(tx, command.team, command.task_id))
+        task = await _lock(tx, command.team, command.task_id)
         await ending.abort(tx, task, command.reason or f"aborted by {command.user}")
 
     await _or_reject(tx, command, command.task_id, message, abort())
@@ -65,7 +92,7 @@ async def _link_model(tx: Transaction, model: ModelState, _: Message) -> None:
     if model.task_id is None:
         return
     with suppress(NotFound):
-        task = await tasks.lock(tx, await tasks.resolve(tx, model.team, model.task_id))
+        task = await _lock(tx, model.team, model.task_id)
         links = (await tasks.get(tx, task.id)).models.output
         if all(link.id != model.id for link in links):
             links = [*links, ModelLink(name=model.name, id=model.id)]
@@ -77,6 +104,8 @@ async def _keep_span(tx: Transaction, span: Span, _: Message) -> None:
 
 
 ABORT_COMMAND = Handler(events.ABORT_TASK, _abort)
+PAUSE_COMMAND = Handler(events.PAUSE_TASK, _pause)
+RESUME_COMMAND = Handler(events.RESUME_TASK, _resume)
 METRICS = Handler(events.METRICS_SUMMARIZED, _index_metrics)
 MODELS = Handler(MODEL_REGISTERED, _link_model)
 SPANS = Handler(events.SPAN_RECORDED, _keep_span)

@@ -107,6 +107,7 @@ async def enqueue(
         cluster=wanted.cluster,
         ask=asks.written(_ask(task.team, task.user, spec, wanted)),
         reason=lifecycle.IN_LINE,
+        paused_for=None,
         enqueued_at=at,
         traceparent=journeys.begin(tx, task, parent, at, queue=wanted.queue),
     )

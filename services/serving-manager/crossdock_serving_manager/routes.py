@@ -14,6 +14,7 @@ from crossdock_chassis.dependencies import (
     OtherServices,
     OwnReplicas,
     Peer,
+    TraceParent,
     Viewer,
     provided,
 )
@@ -49,7 +50,7 @@ async def list_engines(caller: Viewer) -> Page[Engine]:
 
 @public.post("/endpoints", status_code=201)
 async def create_endpoint(
-    new: NewEndpoint, caller: Member, db: Db, peers: OtherServices, keeper: Keeping
+    new: NewEndpoint, caller: Member, db: Db, peers: OtherServices, keeper: Keeping, parent: TraceParent
 ) -> Endpoint:
     """Serve a model. A model, queue or engine that cannot be used is refused at once."""
     model = await _model(peers, caller, new.model_id)
@@ -68,7 +69,7 @@ async def create_endpoint(
         resources=new.resources,
         engine=engine,
         replica_count=new.replica_count,
-        span=_span(new.id, model, caller.team, at),
+        span=_span(new.id, model, caller, parent, at),
         created_at=at,
         updated_at=at,
     )
@@ -119,7 +120,13 @@ async def get_endpoint(
 
 @public.patch("/endpoints/{endpoint_id}")
 async def update_endpoint(
-    endpoint_id: str, edit: EndpointEdit, caller: Member, db: Db, peers: OtherServices, keeper: Keeping
+    endpoint_id: str,
+    edit: EndpointEdit,
+    caller: Member,
+    db: Db,
+    peers: OtherServices,
+    keeper: Keeping,
+    parent: TraceParent,
 ) -> Endpoint:
     """The URL stays. The present replicas serve until those of a new model do."""
     model = await _model(peers, caller, edit.model_id) if edit.model_id else None
@@ -129,7 +136,7 @@ async def update_endpoint(
         if edit.replica_count is not None:
             endpoint = endpoint.but(replica_count=edit.replica_count)
         if model and model.id != endpoint.model_id:
-            span = _span(endpoint.id, model, caller.team, now())
+            span = _span(endpoint.id, model, caller, parent, now())
             endpoint = endpoint.but(
                 model_id=model.id, model_name=model.name, project=model.project, span=span
             )
@@ -194,12 +201,16 @@ async def _queue_shape(peers: Peers, caller: Caller, name: str) -> Resources:
     return next((queue.resources for queue in queues.items if queue.name == name), Resources())
 
 
-def _span(endpoint_id: str, model: Model, team: str, at: datetime) -> Span:
+def _span(endpoint_id: str, model: Model, caller: Caller, callers_span: str | None, at: datetime) -> Span:
+    """Under the model's upload, unless that would take it out of the trace of the pipeline that asks."""
+    parent = model.traceparent
+    if caller.kind == "run" and callers_span and callers_span.split("-")[1] not in (parent or ""):
+        parent = callers_span
     return Span.begin(
         "endpoint",
-        parent=model.traceparent,
+        parent=parent,
         service="serving-manager",
-        team=team,
+        team=caller.team,
         at=at,
         endpoint_id=endpoint_id,
         model_id=model.id,

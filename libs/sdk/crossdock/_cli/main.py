@@ -6,7 +6,21 @@ from typing import Annotated
 
 import typer
 
-from crossdock._cli import access, doctor, endpoint, events, model, output, run, setup, task, usage, webhook
+from crossdock._cli import (
+    access,
+    doctor,
+    endpoint,
+    events,
+    model,
+    output,
+    pipeline,
+    run,
+    setup,
+    sweep,
+    task,
+    usage,
+    webhook,
+)
 from crossdock._version import __version__
 from crossdock.errors import CrossdockError
 
@@ -34,6 +48,8 @@ def make_app() -> typer.Typer:
         app.command()(command)
     groups = {
         "task": task.app,
+        "pipeline": pipeline.app,
+        "sweep": sweep.app,
         "model": model.app,
         "endpoint": endpoint.app,
         "queue": setup.queues,

@@ -19,7 +19,10 @@ _STYLES = {
     "completed": "green",
     "active": "green",
     "failed": "red",
+    "reused": "green",
     "aborted": "yellow",
+    "skipped": "yellow",
+    "stopped": "yellow",
     "running": "cyan",
     "loading": "cyan",
 }
@@ -53,7 +56,7 @@ def print_json(record: Any) -> None:
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for column in columns:
-        table.add_column(column.upper(), overflow="fold")
+        table.add_column(text(column.upper()), overflow="fold")
     for row in rows:
         table.add_row(*map(text, row))
     if table.row_count:

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import Distribution, PathDistribution
 from pathlib import Path
@@ -21,8 +22,24 @@ _START_UP = re.compile(r"_distutils_hack|_virtualenv|__editable__|sitecustomize"
 
 def in_use() -> dict[str, str] | None:
     """A Pins, or None if the script uses nothing but the standard library and its own code."""
+    return _pins(_imported_files())
+
+
+def providing(paths: Iterable[str]) -> dict[str, str] | None:
+    """A Pins of the packages that installed these files."""
+    files: dict[str, set[str]] = {}
+    for match in filter(None, map(_SITE.fullmatch, paths)):
+        files.setdefault(match[1], set()).add(match[2].replace(os.sep, "/"))
+    return _pins(files)
+
+
+def is_installed(path: str) -> bool:
+    return bool(_SITE.fullmatch(path))
+
+
+def _pins(by_site: dict[str, set[str]]) -> dict[str, str] | None:
     lines = set()
-    for site, files in _imported_files().items():
+    for site, files in by_site.items():
         for folder in (*Path(site).glob("*.dist-info"), *Path(site).glob("*.egg-info")):
             if _provides(folder, files) and (line := pinned(PathDistribution(folder))):
                 lines.add(line)

@@ -20,6 +20,7 @@ class AttemptFolder:
         self.code = self.path / "code"
         self.spool = self.path / "spool"
         self.checkpoints = Handoff(self.path / "checkpoints")
+        self.runs = self.path / "runs"
         self.restored = self.path / "restored"
         self.notice = Notice(self.path / "notice")
         self._task = self.path / "task.json"

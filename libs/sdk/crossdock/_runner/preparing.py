@@ -1,4 +1,4 @@
-"""Brings a task's secrets, code and environment to the node."""
+"""Brings a task's secrets, code, inputs and environment to the node."""
 
 from __future__ import annotations
 
@@ -47,6 +47,11 @@ def prepare(
     os.environ.update({**task["env"], **{name: secrets[name] for name in task["secrets"]}})
     with _failing_as("code"):
         cwd = _fetch_code(api, task["code"], folder, secrets, reporter)
+        if task["inputs"]:
+            from crossdock._artifacts import Artifact
+
+            for path, record in task["inputs"].items():
+                Artifact(api, path, record).copy_to(cwd / path)
     reporter.enter("environment")
     with _failing_as("environment"):
         environment = prepare_environment(

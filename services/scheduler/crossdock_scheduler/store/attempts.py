@@ -25,6 +25,7 @@ class StoredAttempt(Attempt):
     claimant: str | None = None
     abort_reason: str | None = None
     """Set once an abort is asked for."""
+    paused: bool = False
     move_reason: str | None = None
     """Set once Crossdock itself preempts or withdraws it."""
     reported: Failure | None = None

@@ -10,16 +10,17 @@ from crossdock_scheduler.policy.snapshot import Ask, Promise, Waiting
 from crossdock_scheduler.store import asks
 
 _COLUMNS = "priority, date_part('epoch', enqueued_at) AS since, ask, reason"
-_ALL = f"SELECT id, {_COLUMNS} FROM tasks WHERE status = 'queued' ORDER BY priority DESC, enqueued_at"
+_IN_LINE = "status = 'queued' AND paused_for IS NULL"
+_ALL = f"SELECT id, {_COLUMNS} FROM tasks WHERE {_IN_LINE} ORDER BY priority DESC, enqueued_at"
 _TAKE_CHANGES = f"""
 WITH taken AS (DELETE FROM backlog_changes RETURNING task_id)
 SELECT task_id, queued.* FROM (SELECT DISTINCT task_id FROM taken) AS changed
-LEFT JOIN LATERAL (SELECT {_COLUMNS} FROM tasks WHERE id = task_id AND status = 'queued' LIMIT 1) AS queued ON true
+LEFT JOIN LATERAL (SELECT {_COLUMNS} FROM tasks WHERE id = task_id AND {_IN_LINE} LIMIT 1) AS queued ON true
 """
 _FRONTS = f"""
 SELECT id, priority, since, ask, reason FROM (
     SELECT id, {_COLUMNS}, row_number() OVER (PARTITION BY ask ORDER BY priority DESC, enqueued_at) AS place
-    FROM tasks WHERE status = 'queued'
+    FROM tasks WHERE {_IN_LINE}
 ) AS queued WHERE place <= $1 OR id = $2
 """
 # A scheduler that freezes while it holds the lock must not keep the next one waiting.
@@ -99,7 +100,8 @@ async def place_in_line(db: Queries, task_id: str) -> tuple[int, int]:
         """SELECT count(*) FILTER (
             WHERE (-other.priority, other.enqueued_at, other.id) < (-own.priority, own.enqueued_at, own.id)
         ), count(*)
-        FROM tasks AS own JOIN tasks AS other USING (team, queue) WHERE own.id = $1 AND other.status = 'queued'""",
+        FROM tasks AS own JOIN tasks AS other USING (team, queue)
+        WHERE own.id = $1 AND other.status = 'queued' AND other.paused_for IS NULL""",
         task_id,
     )
     return ahead + 1, queued

@@ -39,7 +39,7 @@ WHERE ended_at IS NULL AND trace_id = $4 AND span_id = ANY(
 """
 _DESCENDANTS = """
 WITH RECURSIVE tree AS (
-    SELECT * FROM spans WHERE trace_id = $1 AND span_id = $2
+    SELECT * FROM spans WHERE trace_id = $1 AND span_id = $2 AND team = $4
     UNION SELECT spans.* FROM spans JOIN tree ON spans.trace_id = $1 AND spans.parent_id = tree.span_id
     WHERE spans.team = tree.team
 )
@@ -129,8 +129,13 @@ def _entry(
 async def of(db: Queries, task: Head) -> Journey:
     if task.traceparent is None:
         return Journey(trace_id=None, spans=[])
-    _, trace_id, root_id, _ = task.traceparent.split("-")
-    spans = [Span.read(dict(row)) for row in await db.fetch(_DESCENDANTS, trace_id, root_id, _MOST_SPANS)]
+    return await under(db, task.team, task.traceparent)
+
+
+async def under(db: Queries, team: str, traceparent: str) -> Journey:
+    _, trace_id, root_id, _ = traceparent.split("-")
+    rows = await db.fetch(_DESCENDANTS, trace_id, root_id, _MOST_SPANS, team)
+    spans = [Span.read(dict(row)) for row in rows]
     return Journey(trace_id=trace_id, spans=list(_in_order(spans)))
 
 

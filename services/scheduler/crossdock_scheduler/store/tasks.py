@@ -108,6 +108,11 @@ async def spec(db: Queries, task_id: str) -> TaskSpec:
     return TaskSpec.read(await db.fetchval("SELECT spec FROM tasks WHERE id = $1", task_id))
 
 
+async def paused_for(db: Queries, task_id: str) -> str | None:
+    awaited: str | None = await db.fetchval("SELECT paused_for FROM tasks WHERE id = $1", task_id)
+    return awaited
+
+
 async def is_taken(db: Queries, task_id: str, team: str) -> bool:
     """Whether the team has already made this task. An id that it cannot have is refused."""
     usable = await db.fetchval(

@@ -1,0 +1,1 @@
+"""Pipelines and sweeps: work that Crossdock hands out as tasks by itself."""

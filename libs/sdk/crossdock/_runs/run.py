@@ -1,0 +1,133 @@
+"""What a pipeline and a sweep have in common once they have started: waiting for them, and stopping them."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Any, ClassVar
+
+from crossdock._api import Api, Record, default_api
+from crossdock._runs.room import Room
+from crossdock._task_record import LONG_POLL, OUTAGE_PATIENCE
+from crossdock.errors import Invalid, UnexpectedStatus
+
+_NEWS_AFTER = 2
+"""Seconds for which a wait must last before it is worth a line."""
+
+
+class Run:
+    _noun: ClassVar[str]
+    _members: ClassVar[str]
+    """The field that lists its steps or trials."""
+    _key: ClassVar[str]
+    """The field that tells those apart."""
+
+    _record: Record | None = None
+
+    @property
+    def record(self) -> Record:
+        """As the API last gave it."""
+        if self._record is None:
+            raise Invalid(f"the {self._noun} has not been started", "Call `start` first.")
+        return self._record
+
+    @property
+    def id(self) -> str:
+        return str(self.record["id"])
+
+    @property
+    def status(self) -> str:
+        """`running`, `completed`, `failed` or `aborted`, asked for anew."""
+        return str(self.reload()["status"])
+
+    def reload(self) -> Record:
+        self._record = self._fetch(default_api(), self.id, 0, 0)
+        return self._record
+
+    def wait(
+        self, timeout: float | None = None, *, raise_on_failure: bool = True, quiet: bool = False
+    ) -> bool:
+        """Wait for its end, and tell its progress on standard error. True if it completed.
+
+        Otherwise it raises `UnexpectedStatus` with the cause, so that a script in CI fails with it. After `timeout`
+        seconds it raises `TimeoutError`, and the work goes on. In a task that holds room which the work needs, it
+        gives the room up, and the script is run again once the work has ended.
+        """
+        api, record = default_api(), self.reload()
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        members = {each[self._key]: each for each in record[self._members]}
+        room, narrator = Room(api, self._noun, lambda: self._give_room(api)), _Narrator(self, quiet)
+        while True:
+            looks = [
+                narrator.tell(members),
+                room.consider(list(members.values())) if not record["ended_at"] else None,
+            ]
+            if record["ended_at"]:
+                break
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError(f"{self._noun} {self.id} is still running after {timeout:g} s")
+            pause = min(LONG_POLL, left, *(each for each in looks if each is not None))
+            record = self._fetch(api, self.id, record["version"], round(pause, 3), min(OUTAGE_PATIENCE, left))
+            members.update({each[self._key]: each for each in record[self._members]})
+            self._record = {**record, self._members: list(members.values())}
+        if record["status"] != "completed" and raise_on_failure:
+            raise UnexpectedStatus(self._explanation())
+        return bool(record["status"] == "completed")
+
+    def abort(self, reason: str = "") -> None:
+        """It is `running` until its tasks have stopped."""
+        raise NotImplementedError
+
+    def _fetch(self, api: Api, run_id: str, after: int, wait: float, patience: float | None = None) -> Record:
+        raise NotImplementedError
+
+    def _give_room(self, api: Api) -> None:
+        raise NotImplementedError
+
+    def _describe(self, member: Record) -> str:
+        raise NotImplementedError
+
+    def _explanation(self) -> str:
+        record = self.record
+        return f'{self._noun} "{record["name"]}" ({self.id[:8]}) {record["status"]}: {record["reason"]}'
+
+    def _require_unstarted(self) -> None:
+        if self._record is not None:
+            raise Invalid(f"the {self._noun} has been started, as {self.id}", "Make another.")
+
+
+def say(line: str) -> None:
+    """Users' text never reaches the terminal as control codes."""
+    print(
+        "crossdock:",
+        "".join(each if each.isprintable() else "?" for each in line),
+        file=sys.stderr,
+        flush=True,
+    )
+
+
+class _Narrator:
+    def __init__(self, run: Run, quiet: bool) -> None:
+        self._run = run
+        self._quiet = quiet
+        self._told: dict[Any, Record] = {}
+        self._lines: dict[Any, str] = {}
+        self._since: dict[Any, float] = {}
+
+    def tell(self, members: dict[Any, Record]) -> float | None:
+        """Returns the seconds until a wait becomes news."""
+        at, soonest = time.monotonic(), None
+        for key, member in {} if self._quiet else members.items():
+            if self._told.get(key) is member:
+                continue
+            if member["status"] in ("queued", "pending"):
+                if (left := self._since.setdefault(key, at) + _NEWS_AFTER - at) > 0:
+                    soonest = min(left, soonest or left)
+                    continue
+            else:
+                self._since.pop(key, None)
+            line, self._told[key] = self._run._describe(member), member
+            if line != self._lines.get(key) and (member["status"] != "waiting" or member["reason"]):
+                say(line)
+            self._lines[key] = line
+        return soonest

@@ -1,0 +1,1 @@
+"""Pipelines. `references`, `graph` and `specs` are pure."""

@@ -1,0 +1,77 @@
+"""A step that makes or updates an endpoint, and lasts until the endpoint serves its model."""
+
+from contextlib import suppress
+
+from crossdock_chassis.database import Database
+from crossdock_chassis.problems import Conflict, Invalid, NotFound
+from crossdock_pipeline_controller import commands, reviews
+from crossdock_pipeline_controller.owner import Owner
+from crossdock_pipeline_controller.pipelines.progress import PipelineProgress
+from crossdock_pipeline_controller.pipelines.records import StoredPipeline, StoredStep
+from crossdock_proto.attempts import Cause, Failure
+from crossdock_proto.endpoints import Endpoint, EndpointEdit, EndpointStatus, NewEndpoint
+from crossdock_proto.pipelines import StepStatus
+
+
+async def deploy(
+    db: Database,
+    owner: Owner,
+    run: StoredPipeline,
+    step: StoredStep,
+    wanted: NewEndpoint,
+    replicas: int | None,
+) -> None:
+    """With no `replicas`, an endpoint that exists keeps its number, unless that is 0."""
+    present = await _named(owner, wanted)
+    if present is None:
+        new = wanted.model_copy(update={"id": commands.derived_id(run, step.name, step.tries)})
+        try:
+            answer = await owner.call("POST", "/endpoints", body=new, traceparent=run.traceparent)
+        except Conflict:  # Another run may have made it just now.
+            if (present := await _named(owner, wanted)) is None:
+                raise
+    if present:
+        edit = EndpointEdit(model_id=wanted.model_id, replica_count=replicas or present.replica_count or 1)
+        answer = await owner.call("PATCH", f"/endpoints/{present.id}", body=edit, traceparent=run.traceparent)
+    endpoint = Endpoint.read(answer)
+    async with db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
+        if await progress.unchanged(step):
+            facts = {"endpoint_id": endpoint.id, "url": endpoint.url, "model_id": endpoint.model_id}
+            progress.start(step, StepStatus.RUNNING, sent=True, queue=endpoint.queue, **facts)
+            reviews.request(tx, "pipeline", run.id)  # Its news from before this commit was passed over.
+
+
+async def follow(db: Database, owner: Owner, run: StoredPipeline, step: StoredStep) -> None:
+    endpoint = None
+    with suppress(NotFound):
+        endpoint = await owner.get(f"/endpoints/{step.endpoint_id}", Endpoint)
+    async with db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
+        if not await progress.unchanged(step):
+            return
+        if (
+            endpoint is None
+            or endpoint.model_id != step.model_id
+            or endpoint.status is EndpointStatus.STOPPED
+        ):
+            # Someone else's doing, which a retry must not undo.
+            message = "its endpoint was deleted, stopped or given another model before it served this one"
+            await progress.end(step, StepStatus.FAILED, failure=Failure(cause=Cause.LOST, message=message))
+        elif endpoint.status is EndpointStatus.ACTIVE and not endpoint.updating:
+            await progress.end(step, StepStatus.COMPLETED)
+        elif endpoint.failure:
+            await progress.fail(step, endpoint.failure)
+        else:
+            status = StepStatus.QUEUED if _waits_for_room(endpoint) else StepStatus.RUNNING
+            progress.change(step, status=status, reason=endpoint.reason)
+
+
+def _waits_for_room(endpoint: Endpoint) -> bool:
+    return {each.status for each in endpoint.replicas if each.model_id == endpoint.model_id} == {"queued"}
+
+
+async def _named(owner: Owner, wanted: NewEndpoint) -> Endpoint | None:
+    """The route also takes the start of an id, which a name such as "cafe" may be."""
+    with suppress(NotFound, Invalid):
+        endpoint = await owner.get(f"/endpoints/{wanted.name}", Endpoint)
+        return endpoint if endpoint.name == wanted.name else None
+    return None

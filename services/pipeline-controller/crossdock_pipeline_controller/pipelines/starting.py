@@ -1,0 +1,118 @@
+"""A pipeline's review: each step whose parents have succeeded is reused, or sent as a task, or deployed."""
+
+import asyncio
+from collections.abc import Mapping
+
+from pydantic import JsonValue
+
+from crossdock_chassis.database import Database
+from crossdock_chassis.problems import NotFound, Refusal, Unavailable
+from crossdock_pipeline_controller import bases, commands, reviews
+from crossdock_pipeline_controller.owner import Owner, Owners
+from crossdock_pipeline_controller.pipelines import deploying, specs, store
+from crossdock_pipeline_controller.pipelines.progress import PipelineProgress
+from crossdock_pipeline_controller.pipelines.records import StoredPipeline, StoredStep
+from crossdock_pipeline_controller.pipelines.results import Results
+from crossdock_proto.attempts import Cause, Failure
+from crossdock_proto.pipelines import NewStep, StepStatus
+from crossdock_proto.tasks import TaskStatus
+
+_AT_ONCE = 4
+
+
+class Starter:
+    def __init__(self, db: Database, owners: Owners) -> None:
+        self._db = db
+        self._owners = owners
+
+    async def review(self, run_id: str) -> float | None:
+        if not (names := await store.due(self._db, run_id)):
+            return None
+        run, parameters = (
+            await store.PIPELINES.get(self._db, run_id),
+            await store.parameters(self._db, run_id),
+        )
+        left = iter(names)
+
+        async def work() -> bool:
+            return all([await self._move(run, parameters, name) for name in left])
+
+        async with asyncio.TaskGroup() as group:
+            workers = [group.create_task(work()) for _ in names[:_AT_ONCE]]
+        return None if all(each.result() for each in workers) else reviews.OUTAGE_PAUSE
+
+    async def _move(self, run: StoredPipeline, parameters: Mapping[str, JsonValue], name: str) -> bool:
+        """False if it has to wait for a service that is down."""
+        step, stated = await store.step_with_definition(self._db, run.id, name)
+        if step.status.ended or (step.sent and not stated.endpoint):
+            return True
+        try:
+            await self._advance(run, parameters, step, stated)
+        except Refusal as refusal:
+            problem, waits = refusal.problem, isinstance(refusal, Unavailable)
+            async with self._db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
+                if not await progress.unchanged(step):
+                    pass
+                elif waits:
+                    progress.change(step, reason=problem.message)
+                else:
+                    failure = Failure(
+                        cause=Cause.REJECTED, message=problem.message[:4000], remedy=problem.remedy
+                    )
+                    await progress.end(step, StepStatus.FAILED, failure=failure)
+            return not waits
+        return True
+
+    async def _advance(
+        self, run: StoredPipeline, parameters: Mapping[str, JsonValue], step: StoredStep, stated: NewStep
+    ) -> None:
+        owner = self._owners.acting_as(run.team, run.user)
+        if step.sent:
+            return await deploying.follow(self._db, owner, run, step)
+        parents = await store.steps(self._db, run.id, step.parents)
+        results = Results(owner, {each.name: each for each in parents}, parameters)
+        await results.fetch(stated)
+        assert step.queue, "a step with none was refused"
+        if stated.endpoint:
+            wanted = specs.endpoint_of(stated, step.queue, results.values.__getitem__)
+            return await deploying.deploy(self._db, owner, run, step, wanted, stated.endpoint.replica_count)
+        base = await bases.get(self._db, run.id, stated.base_task_id) if stated.base_task_id else None
+        spec = specs.task_of(stated, base, run.project, results.values.__getitem__, results.inputs)
+        place = (run.team, run.project, run.name, step.name)
+        fingerprint = specs.fingerprint(place, spec, step.queue, [each.result for each in parents])
+        if step.reuse and fingerprint and not step.tries and await self._reuse(owner, run, step, fingerprint):
+            return None
+        task_id = commands.derived_id(run, step.name, step.tries)
+        await owner.draft(task_id, spec)
+        async with self._db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
+            if await progress.unchanged(step):
+                commands.enqueue(tx, run, task_id, step.queue)
+                progress.start(step, StepStatus.QUEUED, task_id=task_id, fingerprint=fingerprint, sent=True)
+        return None
+
+    async def _reuse(self, owner: Owner, run: StoredPipeline, step: StoredStep, fingerprint: str) -> bool:
+        for run_id, earlier in await store.reusable(self._db, fingerprint, run.rerun_of):
+            if await _still_stands(owner, earlier):
+                async with self._db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
+                    if await progress.unchanged(step):
+                        await progress.end(
+                            step,
+                            StepStatus.REUSED,
+                            task_id=earlier.task_id,
+                            fingerprint=fingerprint,
+                            completed_at=earlier.completed_at,
+                            reused_from=earlier.reused_from or run_id,
+                        )
+                return True
+        return False
+
+
+async def _still_stands(owner: Owner, step: StoredStep) -> bool:
+    """Its task has been neither deleted nor reset."""
+    assert step.task_id, "only a step with a task has a fingerprint"
+    try:
+        task = await owner.task(step.task_id)
+    except NotFound:
+        return False
+    ended_then = task.ended_at and step.completed_at and task.ended_at <= step.completed_at
+    return task.status is TaskStatus.COMPLETED and bool(ended_then)

@@ -1,0 +1,1 @@
+"""Sweeps. `space`, `search`, `stopping` and `spreading` are pure."""
