@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo lab-demo lab-borrowing test test-slow lint format bench contracts baseline lock setup
+.PHONY: demo lab-demo lab-pipeline lab-borrowing test test-slow lint format bench contracts baseline lock setup
 
 demo: $(READY) ## Fine-tune, serve and call a model on this machine
 	$(BIN)/crossdock demo
 
 lab-demo: $(READY) ## The same across a real Slurm, Kubernetes and S3 (Debian, as root)
 	$(BIN)/python -m deploy.lab.demo
+
+lab-pipeline: $(READY) ## The whole round as a pipeline, on the same labs
+	$(BIN)/python -m deploy.lab.pipeline
 
 lab-borrowing: $(READY) ## On the same labs: a fine-tune is preempted on Slurm and finishes on Kubernetes
 	$(BIN)/python -m deploy.lab.borrowing

@@ -45,7 +45,7 @@ print("A:", reply.choices[0].message.content)
 
 
 def main() -> None:
-    with installation(_setup):
+    with installation(setup):
         tour.step("Fine-tuning on Slurm, on half a GPU, over SSH")
         first = tour.follow(tour.send_fine_tune("train-hpc"))
 
@@ -89,8 +89,8 @@ def _call_from_a_task(endpoint: Endpoint) -> None:
 
 
 @contextmanager
-def installation(setup: Callable[[dict[str, Any]], dict[str, Any]]) -> Iterator[None]:
-    """Crossdock over the labs, with this process signed in. `setup` makes the file from the two clusters."""
+def installation(make_setup: Callable[[dict[str, Any]], dict[str, Any]]) -> Iterator[None]:
+    """Crossdock over the labs, with this process signed in. `make_setup` makes the file from the two clusters."""
     if reason := slurm.unavailable() or kubernetes.unavailable():
         sys.exit(f"This machine cannot host the labs: {reason}. `make demo` runs anywhere.")
     with ExitStack() as exits:
@@ -116,7 +116,7 @@ def installation(setup: Callable[[dict[str, Any]], dict[str, Any]]) -> Iterator[
         tour.step("Starting Crossdock")
         scratch = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="crossdock-lab-demo-")))
         home, config = Home(scratch / "home"), scratch / "setup.json"
-        config.write_text(json.dumps(setup(_clusters(hpc, k8s, index)), indent=2))
+        config.write_text(json.dumps(make_setup(_clusters(hpc, k8s, index)), indent=2))
         exits.callback(stack.stop, home)
         tour.start(Options(home, host=k8s.host_address, config=config))
         yield
@@ -130,7 +130,7 @@ def _clusters(hpc: slurm.SlurmLab, k8s: kubernetes.KubernetesLab, index: mirror.
     }
 
 
-def _setup(clusters: dict[str, Any]) -> dict[str, Any]:
+def setup(clusters: dict[str, Any]) -> dict[str, Any]:
     half_gpu = {"resources": {"gpu": 0.5, "cpu": 2, "memory": "6Gi"}, "time_limit": "30m"}
     return {
         "clusters": clusters,

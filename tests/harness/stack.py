@@ -124,6 +124,9 @@ class Stack:
             self.start()
         teams = self.api.get("/setup")["setup"]["teams"]
         for api in [self.api_for(team, "cleaner") for team in teams]:
+            for kind in ("pipelines", "sweeps"):
+                for run in list(api.pages(f"/{kind}", {"status": "running"})):
+                    api.post(f"/{kind}/{run['id']}/abort")
             for endpoint in list(api.pages("/endpoints")):
                 with suppress(CrossdockError):
                     api.delete("/endpoints/{endpoint_id}", endpoint_id=endpoint["id"])

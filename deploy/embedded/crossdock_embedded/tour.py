@@ -93,8 +93,7 @@ def served(task: Task, queue: str, keep: bool = False) -> Iterator[Endpoint]:
         raise
     finally:
         if not keep:
-            endpoint.delete()
-            _wait_for_replicas(endpoint)
+            remove(endpoint)
 
 
 def ask(endpoint: Endpoint, token: str) -> str:
@@ -122,8 +121,9 @@ def print_journey(task: Task) -> None:
     journey.print_journey(default_api().get("/tasks/{task_id}/journey", task_id=task.id))
 
 
-def _wait_for_replicas(endpoint: Endpoint) -> None:
-    """Jobs outlive Crossdock, so it must stay up until they have been stopped."""
+def remove(endpoint: Endpoint) -> None:
+    """Jobs outlive Crossdock, so it must stay up until the replicas have been stopped."""
+    endpoint.delete()
     for replica in endpoint.record["replicas"]:
         Task.get_task(replica["task_id"]).wait_for_status(("aborted", "failed", "completed"), (), timeout=60)
     deadline = time.monotonic() + 20

@@ -43,13 +43,15 @@ def again(earlier: NewPipeline, rerun: Rerun) -> NewPipeline:
         for name in given:
             if name not in known:
                 raise Invalid(f'the pipeline has no {what} "{name}"{suggestion(name, known)}')
-    changed = {name: _typed_like(earlier.parameters[name], value) for name, value in rerun.parameters.items()}
+    changed = {
+        name: _typed_like(name, earlier.parameters[name], value) for name, value in rerun.parameters.items()
+    }
     return earlier.model_copy(
         update={"id": rerun.id, "reuse": True, "parameters": earlier.parameters | changed}
     )
 
 
-def _typed_like(before: JsonValue, value: JsonValue) -> JsonValue:
+def _typed_like(name: str, before: JsonValue, value: JsonValue) -> JsonValue:
     """A command line has only text."""
     if not isinstance(value, str) or isinstance(before, str):
         return value
@@ -62,7 +64,7 @@ def _typed_like(before: JsonValue, value: JsonValue) -> JsonValue:
             )
         return storable(values.from_text(value, kind) if kind else values.guess(value))
     except ValueError as error:
-        raise Invalid(str(error), f"The parameter was {json.dumps(before)[:80]}.") from None
+        raise Invalid(f"{name}: {error}", f"The parameter was {json.dumps(before)[:80]}.") from None
 
 
 async def submit(

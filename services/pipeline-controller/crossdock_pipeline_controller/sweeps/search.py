@@ -1,6 +1,7 @@
 """Chooses the next trial's parameters, with Optuna. The study is made anew from the trials, so it needs no storage."""
 
 import warnings
+import zlib
 from collections.abc import Sequence
 
 import optuna
@@ -23,7 +24,7 @@ _DRAWS = 10_000
 def next_point(sweep: NewSweep, trials: Sequence[StoredTrial]) -> Point:
     """One that no trial has had."""
     distributions = {name: _distribution(dimension) for name, dimension in sweep.space.items()}
-    seed, taken = (sweep.seed or 0) + len(trials), {_key(each.point) for each in trials}
+    seed, taken = zlib.crc32(f"{sweep.seed}/{len(trials)}".encode()), {_key(each.point) for each in trials}
     if sweep.method == "grid":
         # The sampler shuffles the grid by its seed, and gives trial N the Nth point.
         axes = {name: _axis(each) for name, each in distributions.items()}
