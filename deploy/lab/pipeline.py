@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from crossdock import Endpoint, InputModel
+from crossdock import Endpoint, InputModel, PipelineController, Task
 from crossdock._api import default_api
 from crossdock_embedded import tour
 from deploy.lab import demo
@@ -35,10 +35,12 @@ def _tour(folder: Path) -> None:
     run("python", "pipeline.py", "--queue", "cpu-hpc", *(f"--set={each}" for each in _SETTINGS))
     pipeline = next(default_api().pages("/pipelines"))["id"][:8]
     run("crossdock", "pipeline", "show", pipeline)
+    run("crossdock", "task", "logs", PipelineController.get(pipeline).get_task("pick").id[:8])
 
     tour.step("Asking the champion")
     [champion], endpoint = InputModel.query_models(tags=["champion"]), Endpoint.get("chat")
-    print(f"Model {champion.id} is the champion, and the endpoint serves {endpoint.record['model_id']}")
+    maker, served = Task.get_task(champion.task).name, endpoint.record["model_id"]
+    print(f"Model {champion.id} of {maker} is the champion, and the endpoint serves {served}")
     tour.ask(endpoint, os.environ["CROSSDOCK_TOKEN"])
 
     tour.step("Running it again, with nothing changed")

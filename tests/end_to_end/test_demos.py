@@ -23,6 +23,45 @@ def run(command, **options):
     return done.stdout
 
 
+def test_the_pipeline_trains_on_slurm_and_kubernetes_at_once_and_serves_the_champion_from_a_pod(
+    slurm_lab, k8s_lab, collector, nats_on_path, pytestconfig
+):
+    if reason := s3.unavailable():
+        pytest.skip(reason)
+    env = os.environ | collector.env | {"CROSSDOCK_EVENT_DELAY": "0.3"}
+    command = [sys.executable, "-m", "deploy.lab.pipeline"]
+    done = subprocess.run(
+        command,
+        cwd=pytestconfig.rootpath,
+        env=env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    printed = done.stdout
+    assert done.returncode == 0, printed[-6000:]
+
+    assert re.search(ANSWER, printed)
+    assert printed.index("train_k8s running") < printed.index("train_hpc completed")
+    assert printed.index("train_hpc running") < printed.index("train_k8s completed")
+    losses = {
+        name: float(loss) for loss, name in re.findall(r"^eval_loss (\S+)  (\w+)", printed, re.MULTILINE)
+    }
+    assert len(set(losses.values())) == 2
+    champion = re.search(r"Model (\w+) of (\w+) is the champion, and the endpoint serves (\w+)", printed)
+    assert champion.groups() == (champion[3], min(losses, key=losses.get), champion[1])
+    assert set(re.findall(r"crossdock: (\w+) reused", printed)) == {"train_hpc", "train_k8s", "pick"}
+    trace = collector.trace(re.findall(r"^trace (\w+)", printed, re.MULTILINE)[-1])
+    [endpoint] = [span for span in trace if span.name == "endpoint"]
+    assert [span.name for span in collector.ancestors(endpoint)] == ["upload", "run", "task", "pipeline"]
+    assert [span.name for span in trace].count("upload") == 2
+    assert {span.service for span in trace} == {
+        f"crossdock-{name}"
+        for name in ("pipeline-controller", "scheduler", "runner", "model-registry", "serving-manager")
+    }
+
+
+@pytest.mark.slow
 def test_the_lab_demo_trains_on_slurm_and_kubernetes_and_serves_from_a_pod(
     slurm_lab, k8s_lab, collector, nats_on_path, pytestconfig
 ):

@@ -1,6 +1,7 @@
 """A pipeline outlives every service, and the task that started it is never in its way."""
 
 import os
+import re
 import signal
 import sys
 
@@ -77,7 +78,7 @@ def test_a_script_sent_to_a_one_slot_queue_that_its_steps_use_makes_way_and_then
     done = send(own, tmp_path, 4, 21)
 
     assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines()[-2:] == ["the result is 8", "the result is 42"]
+    assert re.findall(r"the result is (\d+)", done.stdout) == ["8", "8", "42"]
     assert ran(tmp_path) == ["double", "double"]
     assert len(list(own.api.pages("/pipelines", {"name": str(tmp_path)}))) == 2
     [task] = own.api.pages("/tasks", {"name": f"{tmp_path} 4 21"[-40:]})

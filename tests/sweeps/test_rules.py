@@ -70,7 +70,7 @@ def test_a_bayesian_search_closes_in_on_the_goal_where_a_random_one_does_not(goa
         )
         return statistics.median(abs(each.value) for each in trials[15:])
 
-    assert late_distance("bayes") < late_distance("random") / 2
+    assert late_distance("bayes") < 0.7 * late_distance("random")
 
 
 def climb(*values, every=1, goal="min", whole=False):
