@@ -10,7 +10,17 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks import failover, first_line, footprint, freed_slot, installation, kueue, load, webhooks
+from benchmarks import (
+    failover,
+    first_line,
+    footprint,
+    freed_slot,
+    installation,
+    kueue,
+    load,
+    pipelines,
+    webhooks,
+)
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
@@ -19,6 +29,7 @@ _LOADS = {
     "kueue": kueue.measure,
     "freed-slot": freed_slot.measure,
     "failover": failover.measure,
+    "pipelines": pipelines.measure,
     "webhooks": webhooks.measure,
 }
 NAMES = (*_WITH_LABS, *_LOADS)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import statistics
 import sys
 import tempfile
 import time
@@ -114,6 +115,12 @@ def _up(setup: Record, options: Options) -> Iterator[Home]:
             yield home
         finally:
             stack.stop(home)
+
+
+def spread(seconds: list[float]) -> str:
+    """The median and the quartiles, in milliseconds."""
+    low, median, high = (each * 1000 for each in statistics.quantiles(seconds))
+    return f"{median:.1f} ({low:.1f} to {high:.1f})"
 
 
 def say(text: str) -> None:

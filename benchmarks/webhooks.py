@@ -45,7 +45,7 @@ async def measure(options: Options) -> Table:
     ratio = statistics.median(delivered) / statistics.median(hops)
     return [
         ("Commit to receiver, ms", "Slowest, ms", "One bare bus hop, ms", "Ratio"),
-        (_spread(delivered), f"{max(delivered) * 1000:.0f}", _spread(hops), f"{ratio:.0f}"),
+        (load.spread(delivered), f"{max(delivered) * 1000:.0f}", load.spread(hops), f"{ratio:.0f}"),
     ]
 
 
@@ -63,8 +63,3 @@ async def _receiver(delays: asyncio.Queue[float]) -> AsyncIterator[str]:
         yield f"http://127.0.0.1:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()
-
-
-def _spread(seconds: list[float]) -> str:
-    low, median, high = (each * 1000 for each in statistics.quantiles(seconds))
-    return f"{median:.1f} ({low:.1f} to {high:.1f})"
