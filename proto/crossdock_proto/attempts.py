@@ -164,6 +164,7 @@ class Standing(Contract):
     attempt_id: Id
     task_id: Id
     team: str
+    project: str = ""
     number: int
     ended_at: datetime | None
     secrets: list[str]

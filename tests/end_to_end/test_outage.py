@@ -50,6 +50,7 @@ def assert_whole(stack, task_id, folder):
     assert len(task["attempts"]) == 1
 
 
+@pytest.mark.slow
 def test_with_all_services_stopped_for_30_seconds_tasks_go_on_and_nothing_is_lost(own, tmp_path):
     lasting, ending = tmp_path / "lasting", tmp_path / "ending"
     tasks = {folder: start_training(own, folder) for folder in (lasting, ending)}
@@ -81,6 +82,7 @@ def test_a_crash_of_postgres_and_the_loss_of_all_that_nats_stored_lose_nothing(o
     wait_until(lambda: own.task(later)["metrics"]["values"] == {"score": 3})
 
 
+@pytest.mark.slow
 def test_up_recovers_after_it_was_killed(own, tmp_path):
     task_id = start_training(own, tmp_path)
     os.kill(int((own.home / "pid").read_text()), signal.SIGKILL)

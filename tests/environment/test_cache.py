@@ -4,6 +4,8 @@ import os
 import shutil
 import socket
 
+import pytest
+
 from crossdock._environment.cache import Cache, Manifest, locked
 
 
@@ -32,6 +34,7 @@ def test_another_image_has_another_environment_from_the_same_downloads(node, ind
     assert index.downloads() == []
 
 
+@pytest.mark.slow
 def test_fifty_at_once_build_it_once(node, index):
     node.env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(node.folder / "bytecode")}
     attempts = [node.outcome(process) for process in [node.start(requirements="alpha") for _ in range(50)]]

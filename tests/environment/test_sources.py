@@ -143,6 +143,7 @@ def test_a_project_that_cannot_be_built_is_still_importable(node, index):
     assert "put on the path instead" in attempt.log
 
 
+@pytest.mark.slow
 def test_a_local_package_is_built_again_only_when_it_changes(node, index, build_tools):
     index.add_stock(build_tools)
     files = {"requirements.txt": "./vendor/app", "vendor/app/pyproject.toml": PACKAGE.format("")}
@@ -162,6 +163,7 @@ def test_a_clone_gets_the_very_environment_or_its_versions(node, index, tmp_path
     assert node.prepare(requirements="alpha==1.0", resolved=first.resolved).version("alpha") == "1.0"
 
 
+@pytest.mark.slow
 def test_a_clone_keeps_the_commit_of_a_requirement_from_git(node, index, build_tools, git_server, tmp_path):
     index.add_stock(build_tools)
     commit = git_server.commit("app", {"pyproject.toml": PACKAGE.format(""), "app.py": "VERSION = 1"})

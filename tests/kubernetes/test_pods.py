@@ -60,6 +60,7 @@ async def test_default_pods_pass_restricted_under_any_user_id(drive, k8s_lab):
         }
 
 
+@pytest.mark.slow
 async def test_a_node_path_that_does_not_exist_yet_becomes_a_lasting_cache_per_team(drive, tmp_path):
     cache = {"node_path": str(tmp_path / "new")}
     driver, other_user = drive(cache=cache), drive(cache=cache, run_as_user=2000)

@@ -383,6 +383,7 @@ def test_the_commands_print_console_and_metrics(stack, attempt):
     assert json.loads(task("metrics", "--json"))["values"] == {"eval_loss": 1.19}
 
 
+@pytest.mark.slow
 def test_the_operators_limits_and_a_follower_through_a_restart(start_stack):
     stack = start_stack(env={"CROSSDOCK_LATE_BATCH_SECONDS": "0", "CROSSDOCK_CONSOLE_BYTES": "100000"})
     flooding, ended = Attempt.of_new_task(stack), Attempt.of_new_task(stack)

@@ -130,6 +130,7 @@ def test_a_mended_step_is_rerun_with_the_earlier_ones_reused_and_a_changed_input
     assert fourth.steps["three"]["task_id"] == second.steps["three"]["task_id"]
 
 
+@pytest.mark.slow
 def test_a_step_is_not_reused_when_asked_afresh_when_its_base_is_edited_or_when_its_task_is_gone(stack):
     bases = {name: base_task() for name in ("same", "fresh", "edited", "deleted", "reset", "never")}
     pipe = PipelineController(new_id())

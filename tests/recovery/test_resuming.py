@@ -98,6 +98,7 @@ def test_a_kill_during_a_save_resumes_from_the_one_before(labs, run, queue):
     assert training.checkpoints()[:2] == [(2, 30), (1, 20)]
 
 
+@pytest.mark.slow
 def test_a_task_longer_than_its_time_limit_completes_on_slurm_as_one_task(run):
     training = run("trainer", "--pace=0.3", "--heed", queue="slurm", time_limit="8s")
     *earlier, last = training.completed()

@@ -303,6 +303,7 @@ def test_sizes_past_the_limits_are_refused(stack):
         stack.api.post("/models", {"name": "x" * PIECE})
 
 
+@pytest.mark.slow
 def test_a_store_that_never_answers_a_node_is_passed_by_and_abandoned_uploads_go(
     start_stack, s3_lab, watched, make, tmp_path
 ):

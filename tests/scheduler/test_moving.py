@@ -202,6 +202,7 @@ def test_a_troubled_or_drained_cluster_gets_work_again_once_it_is_back(stage):
     assert hpc.assignment(task_id)
 
 
+@pytest.mark.slow
 def test_silence_closes_a_cluster_and_fails_none_of_its_tasks(stage):
     hpc, red = stage.set({"hpc": {"gpu": 2}}, RED)
     running = stage.submit(red)
@@ -263,6 +264,7 @@ def second_scheduler(stack):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_a_second_scheduler_takes_over_from_one_that_freezes(stage):
     hpc, red = stage.set(ONE, RED)
     first = hpc.start(stage.submit(red))

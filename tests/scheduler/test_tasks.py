@@ -175,6 +175,7 @@ async def test_the_database_itself_allows_one_live_attempt_a_task(stack):
         await connection.close()
 
 
+@pytest.mark.slow
 def test_a_command_that_ignores_sigterm_is_killed_after_the_grace(stack):
     task_id = stack.submit(
         "import signal, time\nsignal.signal(15, lambda *_: print('no'))\nprint('up')\ntime.sleep(600)"

@@ -89,6 +89,7 @@ def test_a_model_that_cannot_load_fails_with_the_engines_words_and_another_mends
         assert endpoint.record["failure"] is None
 
 
+@pytest.mark.slow
 def test_a_failed_endpoint_tries_again_by_itself():
     with small_endpoint(engine={"command": ["no-such-engine", "{port}"]}) as endpoint:
         with pytest.raises(errors.UnexpectedStatus, match='"no-such-engine" cannot be started'):

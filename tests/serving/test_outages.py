@@ -52,6 +52,7 @@ def test_with_late_events_an_active_endpoint_answers_at_once_and_with_its_presen
         assert endpoint.url == url
 
 
+@pytest.mark.slow
 def test_a_router_that_starts_with_everything_else_down_serves_from_its_files(late_stack):
     with small_endpoint() as endpoint:
         client = openai_client(endpoint.wait(60), late_stack.token)

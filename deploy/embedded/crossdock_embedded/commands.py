@@ -120,4 +120,7 @@ def keys(folder: Path) -> None:
         from crossdock_chassis import keys, process
 
     keys.create_keys(folder, process.service_names())
-    note(f"Give each service its own NAME.key and every .pub from {folder}, and the gateway secrets.key too.")
+    note(
+        f"Give each service its own NAME.key and every .pub from {folder}. "
+        "The gateway also needs secrets.key, and the webhook-dispatcher webhooks.key."
+    )

@@ -5,8 +5,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Path
 
-from crossdock_chassis.dependencies import AttemptStandings, Caller, Db, Member, OtherServices, Viewer
-from crossdock_chassis.peers import Peers
+from crossdock_chassis.dependencies import AttemptStandings, Db, Member, OtherServices, Viewer
 from crossdock_chassis.problems import Conflict, Forbidden, NotFound
 from crossdock_model_registry import checkpoint_rows, file_rows, holds, records
 from crossdock_model_registry.file_routes import KnownStores
@@ -18,18 +17,14 @@ from crossdock_proto.routes import API
 router = APIRouter(prefix=f"{API}/tasks/{{task_id}}/checkpoints", tags=["checkpoints"])
 
 
-async def _task_state(peers: Peers, caller: Caller, task_id: str) -> TaskState:
-    path = f"{API}/tasks/{quote(task_id, safe='')}/state"
-    return await peers.get("scheduler", path, TaskState, bearer=caller.bearer)
-
-
 async def _team_task(
     task_id: Annotated[str, Path(description="Or a unique prefix.")], caller: Viewer, peers: OtherServices
 ) -> str:
     """Asking as the caller shows that the task is of the caller's team."""
     if task_id == caller.task_id:
         return task_id
-    return (await _task_state(peers, caller, task_id)).id
+    path = f"{API}/tasks/{quote(task_id, safe='')}/state"
+    return (await peers.get("scheduler", path, TaskState, bearer=caller.bearer)).id
 
 
 TeamTask = Annotated[str, Depends(_team_task)]
@@ -43,14 +38,12 @@ async def save_checkpoint(
     db: Db,
     stores: KnownStores,
     standings: AttemptStandings,
-    peers: OtherServices,
 ) -> Checkpoint:
     """For the task's live attempt. Drops the oldest beyond `keep`. Repeating the request changes nothing."""
     if caller.attempt_id is None or caller.task_id != task:
         raise Forbidden("only a task itself saves its checkpoints", "Call `task.save_checkpoint` inside it.")
     place, files = stores.place_for(caller.team, new.output_uri), new.files or []
     # Asked before the transaction, so that a slow scheduler holds no connection or lock here.
-    project = (await _task_state(peers, caller, task)).project
     standing = await standings.require_live(caller.attempt_id, max_age=0)
     async with db.transaction() as tx:
         await checkpoint_rows.lock(tx, task)
@@ -59,7 +52,7 @@ async def save_checkpoint(
                 raise Conflict(f"the id {new.id} belongs to another checkpoint", "Save this under a new id.")
             return existing
         records.require_stored(files, await file_rows.stored_sizes(tx, caller.team, place, files))
-        saved = records.saved(new, standing, project, now())
+        saved = records.saved(new, standing, now())
         await checkpoint_rows.add(tx, saved, place, files)
         await checkpoint_rows.drop(tx, (await checkpoint_rows.of_task(tx, caller.team, task))[new.keep :])
         await holds.release(tx, standing.attempt_id)

@@ -68,12 +68,12 @@ def registered(
     )
 
 
-def saved(new: NewCheckpoint, by: Standing, project: str, at: datetime) -> CheckpointState:
+def saved(new: NewCheckpoint, by: Standing, at: datetime) -> CheckpointState:
     files, volume = new.files or [], new.on_volume
     return CheckpointState(
         id=new.id,
         team=by.team,
-        project=project,
+        project=by.project,
         task_id=by.task_id,
         attempt=by.number,
         step=new.step,

@@ -247,8 +247,8 @@ def detail(step: Record) -> str | None:
     """What there is to say of a step beyond its status."""
     if step["status"] == "reused":
         return f"from pipeline {step['reused_from'][:8]}"
-    said: str | None = step["failure"]["message"] if step["failure"] else step["reason"] or step["url"]
-    return said
+    said: str | None = step["failure"]["message"] if step["failure"] else step["reason"]
+    return step["url"] if step["status"] == "completed" else said
 
 
 def _names(given: str | Sequence[str] | None) -> list[str]:

@@ -58,7 +58,7 @@ async def get_pipeline_definition(found: TeamPipeline, db: Db) -> NewPipeline:
 
 @router.post("/{pipeline_id}/rerun", status_code=201)
 async def rerun_pipeline(
-    found: TeamPipeline, rerun: Rerun, caller: Member, owner: Acting, db: Db, parent: TraceParent
+    caller: Member, found: TeamPipeline, rerun: Rerun, owner: Acting, db: Db, parent: TraceParent
 ) -> Pipeline:
     """Starts a new pipeline."""
     new = submitting.again(await store.definition(db, found), rerun)
@@ -67,7 +67,7 @@ async def rerun_pipeline(
 
 
 @router.post("/{pipeline_id}/abort")
-async def abort_pipeline(found: TeamPipeline, body: Abort, caller: Member, db: Db) -> Pipeline:
+async def abort_pipeline(caller: Member, found: TeamPipeline, body: Abort, db: Db) -> Pipeline:
     """It stays `running` until its tasks have stopped. One that has ended is left as it is."""
     async with db.transaction() as tx, PipelineProgress.of(tx, found) as progress:
         await progress.stop(RunStatus.ABORTED, body.reason or f"aborted by {caller.name}")
@@ -75,14 +75,14 @@ async def abort_pipeline(found: TeamPipeline, body: Abort, caller: Member, db: D
 
 
 @router.post("/{pipeline_id}/waiters", status_code=204)
-async def wait_for_pipeline(found: TeamPipeline, caller: Member, db: Db) -> None:
+async def wait_for_pipeline(caller: Member, found: TeamPipeline, db: Db) -> None:
     """The task whose token this is gives up its room, and runs again once the pipeline has ended."""
     async with db.transaction() as tx, PipelineProgress.of(tx, found) as progress:
         await progress.pause(caller)
 
 
 @router.delete("/{pipeline_id}", status_code=204)
-async def delete_pipeline(found: TeamPipeline, _: Member, db: Db) -> None:
+async def delete_pipeline(_: Member, found: TeamPipeline, db: Db) -> None:
     """Its tasks, models and endpoints stay. No later run reuses its steps."""
     async with db.transaction() as tx:
         await PIPELINES.delete(tx, found)

@@ -65,7 +65,7 @@ async def get_sweep(found: TeamSweep, chassis: OwnChassis, after: After = 0, wai
 
 
 @router.post("/{sweep_id}/abort")
-async def abort_sweep(found: TeamSweep, body: Abort, caller: Member, db: Db) -> Sweep:
+async def abort_sweep(caller: Member, found: TeamSweep, body: Abort, db: Db) -> Sweep:
     """It stays `running` until its tasks have stopped, and keeps its best trial so far."""
     async with db.transaction() as tx, SweepProgress.of(tx, found) as progress:
         await progress.stop(body.reason or f"aborted by {caller.name}")
@@ -73,14 +73,14 @@ async def abort_sweep(found: TeamSweep, body: Abort, caller: Member, db: Db) -> 
 
 
 @router.post("/{sweep_id}/waiters", status_code=204)
-async def wait_for_sweep(found: TeamSweep, caller: Member, db: Db) -> None:
+async def wait_for_sweep(caller: Member, found: TeamSweep, db: Db) -> None:
     """The task whose token this is gives up its room, and runs again once the sweep has ended."""
     async with db.transaction() as tx, SweepProgress.of(tx, found) as progress:
         await progress.pause(caller)
 
 
 @router.delete("/{sweep_id}", status_code=204)
-async def delete_sweep(found: TeamSweep, _: Member, db: Db) -> None:
+async def delete_sweep(_: Member, found: TeamSweep, db: Db) -> None:
     """Its tasks stay."""
     async with db.transaction() as tx:
         await SWEEPS.delete(tx, found)
