@@ -1,5 +1,6 @@
 """How soon a pipeline's step follows the one before, and what a step costs as pipelines grow."""
 
+import asyncio
 import json
 import statistics
 import time
@@ -9,6 +10,7 @@ from itertools import pairwise
 
 from benchmarks import bus_hop, load
 from benchmarks.load import Client, Options, Record, Table
+from crossdock._runs.run import LEAST_GAP
 from deploy.lab import sleeping
 
 _HOPS = 201
@@ -84,8 +86,10 @@ async def measure(options: Options) -> Table:
 async def _run(client: Client, steps: list[Record]) -> tuple[float, list[str]]:
     """Follows it as `PipelineController.wait` does. Returns the seconds that it took, and its tasks in order."""
     began, body = time.monotonic(), json.dumps({"name": "measured", "queue": "pool", "steps": steps}).encode()
-    run = json.loads(await client.post("team", "/pipelines", body))
+    run, asked_at = json.loads(await client.post("team", "/pipelines", body)), 0.0
     while run["status"] == "running":
+        await asyncio.sleep(asked_at + LEAST_GAP - time.monotonic())
+        asked_at = time.monotonic()
         run = await client.get("team", f"/pipelines/{run['id']}?after={run['version']}")
     took = time.monotonic() - began
     if run["status"] != "completed":

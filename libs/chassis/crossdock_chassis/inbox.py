@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,6 +30,13 @@ log = logging.getLogger(__name__)
 RETRY_PAUSES = (0.1, 0.5, 2.0)
 IDLE_PERIOD = 10.0
 _BATCH = 200
+_SETTLE_AFTER = 0.25
+"""Seconds for which messages stay unacknowledged, and those that were passed over unrecorded."""
+
+_MOVE = """
+UPDATE inbox SET position = greatest(position, $2)
+FROM (SELECT position AS before FROM inbox WHERE source = $1 FOR UPDATE) AS locked WHERE source = $1 RETURNING before
+"""
 
 
 @dataclass(frozen=True)
@@ -37,10 +45,8 @@ class Handler(Generic[Data]):
 
     kind: MessageType[Data]
     apply: Callable[[Transaction, Data, Message], Awaitable[None]]
-
-
-Narrowing = Callable[[Transaction, Sequence[Message]], Awaitable[Sequence[Message]]]
-"""Picks from a batch the messages that concern the service, so that the others cost no query each."""
+    concerns: Callable[[Message], bool] = lambda _: True
+    """A quick look, which spares the other messages a transaction."""
 
 
 @dataclass(frozen=True)
@@ -49,17 +55,23 @@ class BatchHandler:
 
     types: Collection[str]
     apply: Callable[[Transaction, Sequence[Message]], Awaitable[None]]
+    concerns: Callable[[Message], bool] = lambda _: True
+    rest: float = 0
+    """Seconds after each batch, for the next to grow. A message that comes alone does not wait."""
 
     @classmethod
-    def of(cls, handlers: Sequence[Handler[Any]], narrow: Narrowing | None = None) -> "BatchHandler":
+    def of(cls, handlers: Sequence[Handler[Any]], rest: float = 0) -> "BatchHandler":
         by_type = {handler.kind.type: handler for handler in handlers}
 
         async def apply(tx: Transaction, messages: Sequence[Message]) -> None:
-            for message in await narrow(tx, messages) if narrow else messages:
+            for message in messages:
                 handler = by_type[message.type]
                 await handler.apply(tx, handler.kind.data.read(message.data), message)
 
-        return cls(by_type.keys(), apply)
+        return cls(by_type.keys(), apply, lambda message: by_type[message.type].concerns(message), rest)
+
+    def takes(self, message: Message) -> bool:
+        return message.type in self.types and self.concerns(message)
 
 
 class Consumer:
@@ -69,11 +81,14 @@ class Consumer:
         self._source = source
         self._handler = handler
         self._durable = f"{database.service}--{source}"
-        self._position = 0
+        self._position = self._stored = 0
+        self._unsettled: list[Msg] = []
+        self._settled_at = 0.0
 
     async def run(self) -> None:
         await self._database.execute("INSERT INTO inbox VALUES ($1) ON CONFLICT DO NOTHING", self._source)
-        self._position = await self._database.fetchval(
+        self._unsettled = []
+        self._position = self._stored = await self._database.fetchval(
             "SELECT position FROM inbox WHERE source = $1", self._source
         )
         await self._bus.ensure_stream()
@@ -96,6 +111,8 @@ class Consumer:
             while True:
                 await self._take(arrived)
         finally:
+            with suppress(*BUS_ERRORS, *DATABASE_DOWN):
+                await asyncio.wait_for(self._settle(), 1)
             with suppress(*BUS_ERRORS):
                 await subscription.unsubscribe()
 
@@ -105,37 +122,47 @@ class Consumer:
 
     async def _take(self, arrived: asyncio.Queue[Msg]) -> None:
         try:
-            async with asyncio.timeout(IDLE_PERIOD):
+            async with asyncio.timeout(_SETTLE_AFTER if self._unsettled else IDLE_PERIOD):
                 batch = [await arrived.get()]
         except TimeoutError:
-            await self._catch_up()
-            # Raises if JetStream has lost its storage, and `run` then starts again from nothing.
-            await self._bus.jetstream.consumer_info(STREAM, self._durable)
-            return
+            if not self._unsettled:
+                await self._catch_up()
+                # Raises if JetStream has lost its storage, and `run` then starts again from nothing.
+                await self._bus.jetstream.consumer_info(STREAM, self._durable)
+            return await self._settle()
         while not arrived.empty() and len(batch) < _BATCH:
             batch.append(arrived.get_nowait())
-        messages = [message for delivery in batch if (message := _parse(delivery))]
+        messages, stored = [message for delivery in batch if (message := _parse(delivery))], self._stored
         while not await self._advance(messages):
             if not await self._catch_up():
                 await asyncio.sleep(1)
                 continue
             await self._advance(messages)
             break  # The source has nothing more, so what is still ahead of us was never its own.
-        await batch[-1].ack()
+        self._unsettled += batch
+        if len(self._unsettled) >= _BATCH or time.monotonic() - self._settled_at >= _SETTLE_AFTER:
+            await self._settle()
+        if self._handler.rest and self._stored > stored and arrived.qsize() < _BATCH:
+            await asyncio.sleep(self._handler.rest)
+        return None
+
+    async def _settle(self) -> None:
+        """The position is stored first, or a restart would find a gap that only the source can fill."""
+        if self._position > self._stored:
+            await self._database.execute(_MOVE, self._source, self._position)
+            self._stored = self._position
+        if self._unsettled:
+            await self._unsettled[-1].ack()
+        self._unsettled, self._settled_at = [], time.monotonic()
 
     async def _advance(self, messages: Sequence[Message]) -> bool:
         """Apply those that come next. False if the rest lie beyond a gap."""
-        position, following = self._position, []
+        position, taken = self._position, []
         for message in messages:
             if int(message.sequence) == position + 1:
                 position += 1
-                following.append(message)
-        handled = [message for message in following if message.type in self._handler.types]
-        await self._apply_surely(handled)
-        if following and following[-1:] != handled[-1:]:
-            # Before they are acknowledged, or a restart would find a gap that only the source can fill.
-            skip = "UPDATE inbox SET position = greatest(position, $2) WHERE source = $1"
-            await self._database.execute(skip, self._source, position)
+                taken += [message] if self._handler.takes(message) else []
+        await self._apply_surely(taken, position)
         self._position = position
         return all(int(message.sequence) <= position for message in messages)
 
@@ -158,10 +185,10 @@ class Consumer:
             if self._position >= backlog.latest:
                 return True
 
-    async def _apply_surely(self, messages: Sequence[Message]) -> None:
+    async def _apply_surely(self, messages: Sequence[Message], position: int) -> None:
         if len(messages) > 1:
             with suppress(Exception):  # One by one then, to find which is at fault.
-                return await self._apply(messages, int(messages[-1].sequence))
+                return await self._apply(messages, position)
         for message in messages:
             await self._apply_or_bury(message)
         return None
@@ -182,24 +209,17 @@ class Consumer:
 
     async def _apply(self, messages: Sequence[Message], position: int) -> None:
         async with self._database.transaction() as tx:
-            stored = await self._move_to(tx, position)
+            # The row's lock keeps two leaders from applying a message twice.
+            stored = await tx.fetchval(_MOVE, self._source, position)
             if fresh := [message for message in messages if int(message.sequence) > stored]:
                 await self._handler.apply(tx, fresh)
+        self._stored = position
 
     async def _bury(self, message: Message, error: Exception) -> None:
         async with self._database.transaction() as tx:
-            if int(message.sequence) > await self._move_to(tx, int(message.sequence)):
+            if int(message.sequence) > await tx.fetchval(_MOVE, self._source, int(message.sequence)):
                 bury = "INSERT INTO dead_letters (source, message, error) VALUES ($1, $2, $3)"
                 await tx.execute(bury, self._source, message, repr(error)[:2000])
-
-    async def _move_to(self, tx: Transaction, position: int) -> int:
-        """Returns the position before. The row's lock keeps two leaders from applying a message twice."""
-        stored: int = await tx.fetchval(
-            "SELECT position FROM inbox WHERE source = $1 FOR UPDATE", self._source
-        )
-        if position > stored:
-            await tx.execute("UPDATE inbox SET position = $2 WHERE source = $1", self._source, position)
-        return stored
 
 
 def _parse(delivery: Msg) -> Message | None:

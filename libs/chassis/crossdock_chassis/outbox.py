@@ -14,23 +14,10 @@ _BATCH = 500
 _PAUSE_A_MESSAGE = 0.0005
 """Seconds of rest for each message published, so that under load they go, and are consumed, in batches."""
 _LONGEST_PAUSE = 0.03
+_NOTE_AFTER = 0.25
+"""Seconds of quiet. Until then the next turn notes what was published; after a crash that is only published again."""
 
-# A relay that freezes while it holds the lock must not keep the next one waiting.
-_LOCK = """
-SELECT numbered, published, set_config('idle_in_transaction_session_timeout', '6s', true)
-FROM outbox_state FOR UPDATE
-"""
-_NUMBER = """
-WITH fresh AS (
-    SELECT id, row_number() OVER (ORDER BY id) AS place FROM outbox
-    WHERE sequence IS NULL AND created_at <= clock_timestamp() - make_interval(secs => $2)
-    ORDER BY id LIMIT $3
-), numbered AS (
-    UPDATE outbox SET sequence = $1 + place FROM fresh WHERE outbox.id = fresh.id RETURNING sequence
-)
-UPDATE outbox_state SET numbered = last FROM (SELECT max(sequence) AS last FROM numbered) AS newest
-WHERE last IS NOT NULL
-"""
+_NEXT = "SELECT sequence, subject, message ->> 'id' AS id, message::text FROM next_to_publish($1, $2, $3)"
 _AFTER = """
 SELECT sequence, subject, message ->> 'id' AS id, message::text FROM outbox
 WHERE sequence > $1 ORDER BY sequence LIMIT $2
@@ -51,10 +38,16 @@ class Relay:
     async def run(self) -> None:
         await self._bus.ensure_stream()
         with self._replicas.watch(OUTBOX_KEY) as committed:
+            sent = 0
             while True:
-                if (published := await self._publish_some()) < _BATCH:
-                    await asyncio.sleep(min(_LONGEST_PAUSE, published * _PAUSE_A_MESSAGE))
-                    await committed.wait(self._delay / 4 or 30)
+                if rows := await self._database.fetch(_NEXT, sent, self._delay, _BATCH):
+                    await asyncio.gather(
+                        *(self._bus.publish(row["subject"], row["id"], _numbered(row)) for row in rows)
+                    )
+                    sent = rows[-1]["sequence"]
+                if len(rows) < _BATCH:
+                    await asyncio.sleep(min(_LONGEST_PAUSE, len(rows) * _PAUSE_A_MESSAGE))
+                    await committed.wait(self._delay / 4 or (_NOTE_AFTER if rows else 30))
 
     async def prune(self) -> None:
         while True:
@@ -72,20 +65,6 @@ class Relay:
                 break
             backlog.messages.append(message)
         await request.respond(backlog.model_dump_json().encode())
-
-    async def _publish_some(self) -> int:
-        async with self._database.transaction() as tx:
-            [state] = await tx.fetch(_LOCK)
-            await tx.execute(_NUMBER, state["numbered"], self._delay, _BATCH)
-            rows = await tx.fetch(_AFTER, state["published"], _BATCH)
-        if rows:
-            await asyncio.gather(
-                *(self._bus.publish(row["subject"], row["id"], _numbered(row)) for row in rows)
-            )
-            await self._database.execute(
-                "UPDATE outbox_state SET published = greatest(published, $1)", rows[-1]["sequence"]
-            )
-        return len(rows)
 
 
 def _numbered(row: Record) -> str:

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp
 from crossdock_chassis import dead_letters, logs, web
 from crossdock_chassis.bus import Bus
 from crossdock_chassis.database import Database, open_database, schema_of
-from crossdock_chassis.inbox import BatchHandler, Consumer, Handler, Narrowing
+from crossdock_chassis.inbox import BatchHandler, Consumer, Handler
 from crossdock_chassis.keys import Keys
 from crossdock_chassis.loops import Loop, supervised
 from crossdock_chassis.outbox import Relay
@@ -93,9 +93,9 @@ class Chassis:
         """Run in one replica at a time, and again after an error."""
         self.replicas.leader_loops.append(loop)
 
-    def consume(self, source: str, *handlers: Handler[Any], narrow: Narrowing | None = None) -> None:
+    def consume(self, source: str, *handlers: Handler[Any], rest: float = 0) -> None:
         """Apply the messages of the service `source`. Call this or `consume_batches` once for each source."""
-        self.consume_batches(source, BatchHandler.of(handlers, narrow))
+        self.consume_batches(source, BatchHandler.of(handlers, rest))
 
     def consume_batches(self, source: str, handler: BatchHandler) -> None:
         self._consumers[source] = Consumer(self.database, self.bus, source, handler)

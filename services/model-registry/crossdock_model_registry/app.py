@@ -24,7 +24,7 @@ async def wire(chassis: Chassis, settings: RegistrySettings) -> None:
     chassis.provide(stores, files, uploads)
     chassis.lead(uploads.sweep)
     chassis.lead(Collector(chassis.database, chassis.replicas, stores, settings.upload_expiry).run)
-    chassis.consume("scheduler", *handlers.HANDLERS)
+    chassis.consume("scheduler", *handlers.HANDLERS, rest=0.5)  # They only tidy up.
     chassis.wrap(_usual_limit_for_json)
 
 

@@ -26,6 +26,10 @@ _TASK_CHANGES = (
 )
 
 
+def _is_service(message: Message) -> bool:
+    return message.data.get("type") == TaskType.SERVICE
+
+
 def scheduler_handlers(keeper: Keeper) -> list[Handler[Any]]:
     async def apply(
         tx: Transaction, task_id: str, change: Callable[[StoredEndpoint], StoredEndpoint]
@@ -34,8 +38,7 @@ def scheduler_handlers(keeper: Keeper) -> list[Handler[Any]]:
             await keeper.settle(tx, endpoint, change(endpoint))
 
     async def task_changed(tx: Transaction, task: TaskState, _: Message) -> None:
-        if task.type is TaskType.SERVICE:
-            await apply(tx, task.id, lambda endpoint: changes.task_changed(endpoint, task, now()))
+        await apply(tx, task.id, lambda endpoint: changes.task_changed(endpoint, task, now()))
 
     async def task_withdrawn(tx: Transaction, task: TaskState, _: Message) -> None:
         failure = Failure(cause=Cause.LOST, message="its task was taken off its queue")
@@ -55,7 +58,7 @@ def scheduler_handlers(keeper: Keeper) -> list[Handler[Any]]:
         await apply(tx, task_id, lambda endpoint: changes.replica_ended(endpoint, task_id, failure, now()))
 
     return [
-        *(Handler(kind, task_changed) for kind in _TASK_CHANGES),
+        *(Handler(kind, task_changed, _is_service) for kind in _TASK_CHANGES),
         Handler(events.TASK_RESET, task_withdrawn),
         Handler(events.TASK_DELETED, task_withdrawn),
         Handler(events.ATTEMPT_ENDED, attempt_ended),

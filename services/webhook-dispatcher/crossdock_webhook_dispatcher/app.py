@@ -18,8 +18,9 @@ async def wire(chassis: Chassis, settings: DispatcherSettings) -> None:
     vault = Vault(read_key(settings.keys_dir, "webhooks.key").strip())
     dialler = Dialler(settings.webhook_networks)
     chassis.provide(vault, dialler)
+    taking = BatchHandler(selecting.team_types(), handlers.take_events, rest=handlers.REST)
     for source in handlers.SOURCES:
-        chassis.consume_batches(source, BatchHandler(selecting.team_types(), handlers.take_events))
+        chassis.consume_batches(source, taking)
     equipment = Equipment(chassis.database, chassis.replicas, vault, dialler, settings)
     chassis.lead(partial(jobs.keep_couriers, equipment))
     chassis.lead(partial(jobs.prune, chassis.database))

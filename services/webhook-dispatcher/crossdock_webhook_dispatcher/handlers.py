@@ -10,6 +10,8 @@ from crossdock_webhook_dispatcher.store import deliveries, feeds, webhooks
 from crossdock_webhook_dispatcher.store.deliveries import NewDelivery
 
 SOURCES = ("scheduler", "model-registry", "serving-manager", "pipeline-controller")
+REST = 0.02
+"""Seconds. A task's events come in bursts, which then share a transaction."""
 
 
 async def take_events(tx: Transaction, messages: Sequence[Message]) -> None:

@@ -11,6 +11,8 @@ from crossdock._runs.room import Room
 from crossdock._task_record import LONG_POLL, OUTAGE_PATIENCE
 from crossdock.errors import Invalid, UnexpectedStatus
 
+LEAST_GAP = 0.25
+"""Seconds between two looks, so that following a busy run costs the server little."""
 _NEWS_AFTER = 2
 """Seconds for which a wait must last before it is worth a line."""
 
@@ -53,7 +55,7 @@ class Run:
         seconds it raises `TimeoutError`, and the work goes on. In a task that holds room which the work needs, it
         gives the room up, and the script is run again once the work has ended.
         """
-        api, record = default_api(), self.reload()
+        api, record, asked_at = default_api(), self.reload(), 0.0
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         members = {each[self._key]: each for each in record[self._members]}
         room, narrator = Room(api, self._noun, lambda: self._give_room(api)), _Narrator(self, quiet)
@@ -66,6 +68,8 @@ class Run:
                 break
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"{self._noun} {self.id} is still running after {timeout:g} s")
+            time.sleep(max(0, min(left, asked_at + LEAST_GAP - time.monotonic())))
+            asked_at = time.monotonic()
             pause = min(LONG_POLL, left, *(each for each in looks if each is not None))
             record = self._fetch(api, self.id, record["version"], round(pause, 3), min(OUTAGE_PATIENCE, left))
             members.update({each[self._key]: each for each in record[self._members]})

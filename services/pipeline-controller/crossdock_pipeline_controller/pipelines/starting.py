@@ -1,23 +1,21 @@
 """A pipeline's review: each step whose parents have succeeded is reused, or sent as a task, or deployed."""
 
 import asyncio
-from collections.abc import Mapping
-
-from pydantic import JsonValue
 
 from crossdock_chassis.database import Database
 from crossdock_chassis.problems import NotFound, Refusal, Unavailable
-from crossdock_pipeline_controller import bases, commands, reviews
+from crossdock_pipeline_controller import commands, reviews
 from crossdock_pipeline_controller.owner import Owner, Owners
 from crossdock_pipeline_controller.pipelines import deploying, specs, store
 from crossdock_pipeline_controller.pipelines.progress import PipelineProgress
 from crossdock_pipeline_controller.pipelines.records import StoredPipeline, StoredStep
 from crossdock_pipeline_controller.pipelines.results import Results
+from crossdock_pipeline_controller.pipelines.store import Due
 from crossdock_proto.attempts import Cause, Failure
-from crossdock_proto.pipelines import NewStep, StepStatus
+from crossdock_proto.pipelines import StepStatus
 from crossdock_proto.tasks import TaskStatus
 
-_AT_ONCE = 4
+_AT_ONCE = 8
 
 
 class Starter:
@@ -26,28 +24,19 @@ class Starter:
         self._owners = owners
 
     async def review(self, run_id: str) -> float | None:
-        if not (names := await store.due(self._db, run_id)):
-            return None
-        run, parameters = (
-            await store.PIPELINES.get(self._db, run_id),
-            await store.parameters(self._db, run_id),
-        )
-        left = iter(names)
+        position, moved = 0, []
+        while True:
+            some, position = await store.due(self._db, run_id, position, _AT_ONCE)
+            async with asyncio.TaskGroup() as group:
+                moved += [group.create_task(self._move(each)) for each in some]
+            if len(some) < _AT_ONCE:
+                return None if all(each.result() for each in moved) else reviews.OUTAGE_PAUSE
 
-        async def work() -> bool:
-            return all([await self._move(run, parameters, name) for name in left])
-
-        async with asyncio.TaskGroup() as group:
-            workers = [group.create_task(work()) for _ in names[:_AT_ONCE]]
-        return None if all(each.result() for each in workers) else reviews.OUTAGE_PAUSE
-
-    async def _move(self, run: StoredPipeline, parameters: Mapping[str, JsonValue], name: str) -> bool:
+    async def _move(self, due: Due) -> bool:
         """False if it has to wait for a service that is down."""
-        step, stated = await store.step_with_definition(self._db, run.id, name)
-        if step.status.ended or (step.sent and not stated.endpoint):
-            return True
+        run, step = due.run, due.step
         try:
-            await self._advance(run, parameters, step, stated)
+            await self._advance(due)
         except Refusal as refusal:
             problem, waits = refusal.problem, isinstance(refusal, Unavailable)
             async with self._db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
@@ -63,20 +52,17 @@ class Starter:
             return not waits
         return True
 
-    async def _advance(
-        self, run: StoredPipeline, parameters: Mapping[str, JsonValue], step: StoredStep, stated: NewStep
-    ) -> None:
+    async def _advance(self, due: Due) -> None:
+        run, parameters, step, stated, parents, base = due
         owner = self._owners.acting_as(run.team, run.user)
         if step.sent:
             return await deploying.follow(self._db, owner, run, step)
-        parents = await store.steps(self._db, run.id, step.parents)
         results = Results(owner, {each.name: each for each in parents}, parameters)
         await results.fetch(stated)
         assert step.queue, "a step with none was refused"
         if stated.endpoint:
             wanted = specs.endpoint_of(stated, step.queue, results.values.__getitem__)
             return await deploying.deploy(self._db, owner, run, step, wanted, stated.endpoint.replica_count)
-        base = await bases.get(self._db, run.id, stated.base_task_id) if stated.base_task_id else None
         spec = specs.task_of(stated, base, run.project, results.values.__getitem__, results.inputs)
         place = (run.team, run.project, run.name, step.name)
         fingerprint = specs.fingerprint(place, spec, step.queue, [each.result for each in parents])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from pydantic import JsonValue
 
@@ -9,6 +10,7 @@ from crossdock_chassis.database import Queries, Transaction
 from crossdock_pipeline_controller.pipelines.records import StoredPipeline, StoredStep
 from crossdock_pipeline_controller.runs import Runs
 from crossdock_proto.pipelines import NewPipeline, NewStep, Pipeline, Step, StepStatus
+from crossdock_proto.tasks import TaskSpec
 
 PIPELINES = Runs("pipeline", StoredPipeline)
 
@@ -26,6 +28,14 @@ WHERE pipeline_id = $1 AND name = $2
 _REUSABLE = """
 SELECT pipeline_id, record FROM steps WHERE fingerprint = $1
 ORDER BY pipeline_id IS NOT DISTINCT FROM $2 DESC, position DESC LIMIT 3
+"""
+_DUE = """
+SELECT step.position, run.record, run.parameters, step.record, step.definition, (
+    SELECT jsonb_agg((SELECT record - 'children' FROM steps WHERE pipeline_id = $1 AND name = parent COLLATE "C"))
+    FROM jsonb_array_elements_text(step.record -> 'parents') AS parent
+), (SELECT spec FROM bases WHERE run_id = $1 AND task_id = step.definition ->> 'base_task_id' COLLATE "C")
+FROM steps AS step JOIN pipelines AS run ON run.id = $1
+WHERE pipeline_id = $1 AND due AND step.position > $2 ORDER BY step.position LIMIT $3
 """
 _ONE = "SELECT record FROM steps WHERE pipeline_id = $1 AND name = $2"
 
@@ -74,15 +84,32 @@ async def unfinished(db: Queries, run_id: str) -> list[StoredStep]:
     return [StoredStep.read(row["record"]) for row in await db.fetch(query, run_id)]
 
 
-async def due(db: Queries, run_id: str) -> list[str]:
-    query = "SELECT name FROM steps WHERE pipeline_id = $1 AND due ORDER BY position"
-    return [row["name"] for row in await db.fetch(query, run_id)]
+class Due(NamedTuple):
+    """A step that is due, with all that starting it takes."""
+
+    run: StoredPipeline
+    parameters: dict[str, JsonValue]
+    step: StoredStep
+    stated: NewStep
+    parents: list[StoredStep]
+    base: TaskSpec | None
 
 
-async def step_with_definition(db: Queries, run_id: str, name: str) -> tuple[StoredStep, NewStep]:
-    query = "SELECT record, definition FROM steps WHERE pipeline_id = $1 AND name = $2"
-    [(record, stated)] = await db.fetch(query, run_id, name)
-    return StoredStep.read(record), NewStep.read(stated)
+async def due(db: Queries, run_id: str, after: int, most: int) -> tuple[list[Due], int]:
+    """The next after that position, and the position of the last."""
+    rows = await db.fetch(_DUE, run_id, after, most)
+    found = [
+        Due(
+            StoredPipeline.read(run),
+            json.loads(given),
+            StoredStep.read(record),
+            NewStep.read(stated),
+            [StoredStep.read(each) for each in parents or ()],
+            base and TaskSpec.read(base),
+        )
+        for _, run, given, record, stated, parents, base in rows
+    ]
+    return found, rows[-1]["position"] if rows else after
 
 
 async def reusable(db: Queries, fingerprint: str, preferred: str | None) -> list[tuple[str, StoredStep]]:
