@@ -51,7 +51,7 @@ class EarlyStop(Contract):
     goal: Goal | None = None
     """Default: the sweep's."""
     after_step: int | None = Field(None, ge=0, lt=2**63)
-    """No trial is judged before this step. Default: a quarter of the way along the longest curve."""
+    """No trial is judged before this step. Default: a quarter of the longest completed trial, once there is one."""
     peers: int = Field(3, ge=1, le=100)
     """How many other trials must have come as far."""
 
@@ -135,6 +135,7 @@ class SweepState(RunState):
     max_trials: int
     best: TrialFacts | None = None
     """Of the trials that have completed."""
+    warning: str | None = None
 
 
 class Sweep(SweepState):

@@ -65,7 +65,7 @@ def test_steps_pass_ids_parameters_return_values_artifacts_metrics_and_models(st
         "Args/note": "<${prepare.text}>",
     }
     pipe.add_step(
-        "train", script_task(tmp_path, TRAINING), None, edits, task_overrides={"env.FROM": "${prepare.id}"}
+        "train", script_task(tmp_path, TRAINING), None, edits, task_overrides={"env.N": "${prepare.epochs}"}
     )
     given = {
         "ids": ["${prepare.id}", {"train": "${train.id}"}],
@@ -94,7 +94,7 @@ def test_steps_pass_ids_parameters_return_values_artifacts_metrics_and_models(st
         "counts": "Counter({'a': 2, 'b': 1})",
     }
     record = train.export_task()
-    assert (record["name"], record["project"], record["env"]) == ("train", "Piped", {"FROM": prepared.id})
+    assert (record["name"], record["project"], record["env"]) == ("train", "Piped", {"N": "3"})
     assert pipe.steps["collect"]["parents"] == ["prepare", "train"]
     assert pipe.get_task("collect").export_task()["warnings"] == []
 
@@ -262,6 +262,9 @@ def test_what_cannot_work_is_refused_before_anything_runs(stack):
         "names nothing that a step has": [step(patch={"env": {"A": "${a.model.id}"}})],
         'no field "contaner" to edit; did you mean "container"?': [
             step(patch={"contaner": {"image": "${a.id}"}})
+        ],
+        'no field "resources.gpus" to edit; did you mean "gpu"?': [
+            step(patch={"resources": {"gpus": "${a.id}"}})
         ],
         "can never fit": [step(patch={"resources": {"cpu": 1000}})],
         'has no secret "NONE"': [step(patch={"secrets": ["NONE"]})],

@@ -49,6 +49,14 @@ def test_a_small_space_is_tried_whole_and_no_point_twice(method):
     assert sorted(tried) == sorted(map(repr, itertools.product([[1], None], [0.1, 0.2, 0.3], [1, 2])))
 
 
+def test_one_number_in_several_spellings_is_one_value_and_a_vast_space_is_searched():
+    assert len(searched({"lr": {"values": ["0.1", "0.10", "1e-1", "0.2"]}}, method="grid")) == 2
+    vast = {f"p{number}": {"low": 0, "high": 10**15} for number in range(30)} | {
+        "x": {"low": 0.0, "high": 1.0}
+    }
+    assert len(searched(vast, method="random", max_trials=2)) == 2
+
+
 def test_a_random_search_follows_its_seed_and_its_scale():
     def rates(seed):
         trials = searched(
@@ -79,7 +87,8 @@ def climb(*values, every=1, goal="min", whole=False):
     return Climb.of(Curve(title="t", series="s", steps=steps, values=figures, starts=[]), goal, whole)
 
 
-PEERS = [climb(*(level - step for step in range(8))) for level in (10, 11, 12)]
+RUNNING = [climb(*(level - step for step in range(8))) for level in (10, 11, 12)]
+PEERS = [each.model_copy(update={"whole": True}) for each in RUNNING]
 
 
 @pytest.mark.parametrize(
@@ -94,9 +103,10 @@ PEERS = [climb(*(level - step for step in range(8))) for level in (10, 11, 12)]
         (climb(13, 12, 11), PEERS[:2], {"peers": 2}, True),
         (climb(13, 12, 11), [*PEERS[:2], climb(1)], {}, False),
         (climb(13, 12, every=3), PEERS, {}, True),
-        (climb(*[13] * 12), PEERS, {}, True),
-        (climb(*[13] * 11, 1), PEERS, {}, False),
-        (climb(*[13] * 8), [*PEERS, climb(*[1] * 8, whole=True)], {}, False),
+        (climb(13, 12, 11), RUNNING, {}, False),
+        (climb(*[13] * 12), RUNNING, {"after_step": 2}, True),
+        (climb(*[13] * 11, 1), RUNNING, {"after_step": 2}, False),
+        (climb(*[13] * 8), PEERS, {}, False),
         (climb(1, math.nan, math.nan, math.nan), [], {}, True),
         (climb(1, math.nan, math.nan, 1), PEERS, {}, False),
     ],
@@ -110,7 +120,8 @@ def test_a_trial_stops_when_it_is_behind_the_median_of_enough_others_or_has_dive
 def test_for_a_maximum_it_is_the_low_one_that_stops():
     peers = [climb(level, level, goal="max") for level in (1, 2, 3)]
     judged = [
-        verdict(climb(level, level, goal="max"), peers, EarlyStop(), "max", "score") for level in (1.5, 2.5)
+        verdict(climb(level, level, goal="max"), peers, EarlyStop(after_step=0), "max", "score")
+        for level in (1.5, 2.5)
     ]
     assert judged == ["its best score by step 2 was 1.5, and the others' median 2", None]
 
@@ -130,5 +141,6 @@ def test_the_command_line_reads_lists_and_ranges():
     assert repr(dimension("a", " -2 .. 8 : 2")) == repr(Range(-2, 8, 2))
     assert dimension("a", "4, 8,../data") == ["4", "8", "../data"]
     assert dimension("a", "[[1, 2], [3]]") == [[1, 2], [3]]
-    with pytest.raises(Invalid, match="is not a range"):
-        dimension("a", "1..x")
+    for mistyped in ("1..x", "0...5"):
+        with pytest.raises(Invalid, match="is not a range"):
+            dimension("a", mistyped)

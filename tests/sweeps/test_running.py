@@ -47,6 +47,8 @@ def test_a_grid_runs_within_its_cap_and_gives_the_best_trial_and_a_table(signed_
         "Args/size=10,13,0",
         "--objective",
         "loss",
+        "--watch",
+        "los/eval",
         "--method",
         "GRID",
     ]
@@ -66,6 +68,7 @@ def test_a_grid_runs_within_its_cap_and_gives_the_best_trial_and_a_table(signed_
     assert sweep.table().splitlines()[1].split()[1:6] == ["completed", "1.1", "1", "0", "local"]
     shown = signed_in.cli("sweep", "show", sweep.id[:8]).stdout
     assert re.search(r"best +trial \d, task \w+: Args/level=1, Args/size=0", shown)
+    assert 'no series "los/eval" to stop early by; did you mean "loss/eval"?' in shown
     assert "4 completed, 2 failed" in signed_in.cli("sweep", "list").stdout
 
     outsider = signed_in.api_for("blue", "eve", "admin")

@@ -2,22 +2,21 @@
 
 import hashlib
 from datetime import datetime
-from typing import NamedTuple
 
 from crossdock_chassis.database import Transaction
 from crossdock_proto import events
 from crossdock_proto.attempts import Failure
-from crossdock_proto.base import new_id
+from crossdock_proto.base import Contract, new_id
 from crossdock_proto.messages import Data, MessageType
 from crossdock_proto.runs import RunState
 from crossdock_proto.tasks import TaskStatus
 
 
-class TaskNews(NamedTuple):
+class TaskNews(Contract):
     task_id: str
     status: TaskStatus
-    reason: str | None
-    failure: Failure | None
+    reason: str | None = None
+    failure: Failure | None = None
     at: datetime
     """By the scheduler's clock."""
 

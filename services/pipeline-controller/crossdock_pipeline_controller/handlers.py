@@ -50,9 +50,11 @@ def _news(message: Message) -> TaskNews:
     if message.type == events.COMMAND_REJECTED.type:
         problem = events.Rejection.read(message.data).problem
         failure = Failure(cause=Cause.REJECTED, message=problem.message[:4000], remedy=problem.remedy)
-        return TaskNews(_about(message), TaskStatus.FAILED, None, failure, message.time)
+        return TaskNews(task_id=_about(message), status=TaskStatus.FAILED, failure=failure, at=message.time)
     task = events.TaskState.read(message.data)
-    return TaskNews(task.id, task.status, task.reason, task.failure, task.updated_at)
+    return TaskNews(
+        task_id=task.id, status=task.status, reason=task.reason, failure=task.failure, at=task.updated_at
+    )
 
 
 async def _tasks_changed(tx: Transaction, messages: Sequence[Message]) -> None:

@@ -4,13 +4,14 @@ from typing import Any, TypeVar
 
 from crossdock_chassis.keys import Keys
 from crossdock_chassis.peers import Peers
+from crossdock_chassis.problems import NotFound
 from crossdock_proto import routes
 from crossdock_proto.base import Contract, Page, new_id
 from crossdock_proto.events import EnqueueTask
 from crossdock_proto.identity import Identity, Role
 from crossdock_proto.metrics import Curve, Metrics
 from crossdock_proto.models import ModelState
-from crossdock_proto.tasks import NewTask, Task, TaskSpec
+from crossdock_proto.tasks import Enqueue, NewTask, Task, TaskSpec
 
 Answer = TypeVar("Answer", bound=Contract)
 
@@ -63,6 +64,16 @@ class Owner:
 
     async def draft(self, task_id: str, spec: TaskSpec) -> None:
         await self.call("POST", "/tasks", body=NewTask.model_construct(id=task_id, **dict(spec)))
+
+    async def send(self, task_id: str, spec: TaskSpec, queue: str, traceparent: str) -> None:
+        task = NewTask.model_construct(id=task_id, enqueue=Enqueue(queue=queue), **dict(spec))
+        await self.call("POST", "/tasks", body=task, traceparent=traceparent)
+
+    async def find_task(self, task_id: str) -> Task | None:
+        try:
+            return await self.task(task_id)
+        except NotFound:
+            return None
 
     async def check_enqueue(self, spec: TaskSpec, queue: str) -> None:
         """Raises what the scheduler would refuse the task with."""

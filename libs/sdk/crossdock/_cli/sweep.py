@@ -17,7 +17,7 @@ app = typer.Typer(help="Search over a task's parameters.")
 Which = Annotated[str, typer.Argument(metavar="SWEEP", help="Its id, or the start of its id.")]
 
 _NUMBER = r"\s*([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?)\s*"
-_RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}(?::(?:\s*(log)\s*|{_NUMBER}))?", re.IGNORECASE)
+_RANGE = re.compile(rf"{_NUMBER}\.\.(?!\.){_NUMBER}(?::(?:\s*(log)\s*|{_NUMBER}))?", re.IGNORECASE)
 
 
 @app.command()
@@ -141,7 +141,15 @@ def _print(sweep: Record) -> None:
         sweep["best"]
         and f"trial {trials[0]['number']}, task {trials[0]['task_id'][:8]}: {settings(trials[0])}"
     )
-    output.print_fields({**runs.heading(sweep), "search": search, "trials": runs.counts(sweep), "best": best})
+    output.print_fields(
+        {
+            **runs.heading(sweep),
+            "search": search,
+            "trials": runs.counts(sweep),
+            "best": best,
+            "warning": sweep["warning"],
+        }
+    )
     header, *rows = table(sweep)
     print()
     output.print_table(

@@ -74,6 +74,8 @@ class Run:
             record = self._fetch(api, self.id, record["version"], round(pause, 3), min(OUTAGE_PATIENCE, left))
             members.update({each[self._key]: each for each in record[self._members]})
             self._record = {**record, self._members: list(members.values())}
+        if record.get("warning") and not quiet:
+            say(f"warning: {record['warning']}")
         if record["status"] != "completed" and raise_on_failure:
             raise UnexpectedStatus(self._explanation())
         return bool(record["status"] == "completed")

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from crossdock_chassis.database import Database
 from crossdock_chassis.problems import Conflict, Invalid, NotFound
-from crossdock_pipeline_controller import commands, reviews
+from crossdock_pipeline_controller import reviews
 from crossdock_pipeline_controller.owner import Owner
 from crossdock_pipeline_controller.pipelines.progress import PipelineProgress
 from crossdock_pipeline_controller.pipelines.records import StoredPipeline, StoredStep
@@ -24,7 +24,7 @@ async def deploy(
     """With no `replicas`, an endpoint that exists keeps its number, unless that is 0."""
     present = await _named(owner, wanted)
     if present is None:
-        new = wanted.model_copy(update={"id": commands.derived_id(run, step.name, step.tries)})
+        new = wanted.model_copy(update={"id": step.next_id(run)})
         try:
             answer = await owner.call("POST", "/endpoints", body=new, traceparent=run.traceparent)
         except Conflict:  # Another run may have made it just now.
@@ -35,18 +35,18 @@ async def deploy(
         answer = await owner.call("PATCH", f"/endpoints/{present.id}", body=edit, traceparent=run.traceparent)
     endpoint = Endpoint.read(answer)
     async with db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
-        if await progress.unchanged(step):
+        if current := await progress.still(step):
             facts = {"endpoint_id": endpoint.id, "url": endpoint.url, "model_id": endpoint.model_id}
-            progress.start(step, StepStatus.RUNNING, sent=True, queue=endpoint.queue, **facts)
+            progress.start(current, StepStatus.RUNNING, queue=endpoint.queue, **facts)
             reviews.request(tx, "pipeline", run.id)  # Its news from before this commit was passed over.
 
 
-async def follow(db: Database, owner: Owner, run: StoredPipeline, step: StoredStep) -> None:
+async def follow(db: Database, owner: Owner, run: StoredPipeline, seen: StoredStep) -> None:
     endpoint = None
     with suppress(NotFound):
-        endpoint = await owner.get(f"/endpoints/{step.endpoint_id}", Endpoint)
+        endpoint = await owner.get(f"/endpoints/{seen.endpoint_id}", Endpoint)
     async with db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
-        if not await progress.unchanged(step):
+        if (step := await progress.still(seen)) is None:
             return
         if (
             endpoint is None

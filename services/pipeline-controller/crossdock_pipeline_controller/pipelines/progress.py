@@ -38,9 +38,10 @@ class PipelineProgress(Progress[StoredPipeline]):
             return None
         return (RunStatus.FAILED if self.run.first_failure else RunStatus.COMPLETED), self.run.first_failure
 
-    async def unchanged(self, seen: StoredStep) -> bool:
-        """Whether the step is still as a review read it."""
-        return await store.step(self.tx, self.run.id, seen.name) == seen
+    async def still(self, seen: StoredStep) -> StoredStep | None:
+        """The step, unless it has moved on since a review read it."""
+        step = await store.step(self.tx, self.run.id, seen.name)
+        return step if (step.tries, step.sent) == (seen.tries, seen.sent) and not step.status.ended else None
 
     def change(self, step: StoredStep, **changes: Any) -> StoredStep:
         changed = step.model_copy(update=changes)
@@ -51,14 +52,26 @@ class PipelineProgress(Progress[StoredPipeline]):
 
     def start(self, step: StoredStep, status: StepStatus, **changes: Any) -> StoredStep:
         begun = {"tries": step.tries + 1, "started_at": step.started_at or self.touch(), "reason": None}
-        step = self.change(step, status=status, **begun, **changes)
+        step = self.change(step, status=status, sent=True, early_news=None, **begun, **changes)
         self._tell(pipelines.STEP_STARTED, step)
         return step
 
+    async def task_sent(self, step: StoredStep, fingerprint: str | None) -> None:
+        task_id, news = step.next_id(self.run), step.early_news
+        step = self.start(step, StepStatus.QUEUED, task_id=task_id, fingerprint=fingerprint)
+        if self.run.ending_as:
+            commands.abort(self.tx, self.run, task_id, self.why_it_stops)
+        if news:
+            await self._take(step, news)
+
     async def task_changed(self, name: str, news: TaskNews) -> None:
         step = await store.step(self.tx, self.run.id, name)
-        if step.task_id != news.task_id or step.status.ended or step.status is StepStatus.WAITING:
-            return
+        if step.status is StepStatus.WAITING and news.task_id == step.next_id(self.run):
+            store.save_step(self.tx, self.run, step.model_copy(update={"early_news": news}))
+        elif step.sent and step.task_id == news.task_id and not step.status.ended:
+            await self._take(step, news)
+
+    async def _take(self, step: StoredStep, news: TaskNews) -> None:
         if news.status is TaskStatus.COMPLETED:
             await self.end(step, StepStatus.COMPLETED, completed_at=news.at)
         elif news.failure:
@@ -106,13 +119,21 @@ class PipelineProgress(Progress[StoredPipeline]):
     async def stop(self, status: RunStatus, reason: str) -> None:
         """It ends once its tasks have. An endpoint is left as it is."""
         if self.begin_to_stop(status, reason):
-            for step in await store.unfinished(self.tx, self.run.id):
-                if step.task_id and step.status is not StepStatus.WAITING:
-                    commands.abort(self.tx, self.run, step.task_id, f"its pipeline stops: {reason}")
-                else:
-                    self._close(step, StepStatus.ABORTED, reason=f"its pipeline stops: {reason}")
+            for step, is_due in await store.unfinished(self.tx, self.run.id):
+                if step.sent and step.task_id:
+                    commands.abort(self.tx, self.run, step.task_id, self.why_it_stops)
+                elif (
+                    step.kind == "endpoint" or not is_due
+                ):  # Only its review knows whether a due one has a task.
+                    self._close(step, StepStatus.ABORTED, reason=self.why_it_stops)
+
+    @property
+    def why_it_stops(self) -> str:
+        return f"its pipeline stops: {self.run.reason}"
 
     def _close(self, step: StoredStep, status: StepStatus, **changes: Any) -> StoredStep:
+        if step.early_news:
+            commands.abort(self.tx, self.run, step.early_news.task_id, "its step has ended without it")
         step = self.change(step, status=status, ended_at=self.touch(), **({"reason": None} | changes))
         self._tell(_ON_ENDING[status], step)
         return step

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from crossdock_pipeline_controller.commands import TaskNews, derived_id
 from crossdock_pipeline_controller.runs import StoredRun
 from crossdock_proto.pipelines import PipelineState, Step
 
@@ -19,11 +20,17 @@ class StoredStep(Step):
     reuse: bool = False
     sent: bool = False
     """Its latest try has been asked for."""
+    early_news: TaskNews | None = None
+    """Of the task of its next try, from before the review that sent that task had recorded it."""
     fingerprint: str | None = None
     model_id: str | None = None
     """The one that its endpoint is to serve."""
     completed_at: datetime | None = None
     """By the scheduler's clock. A task that ended later has been run again since."""
+
+    def next_id(self, run: StoredPipeline) -> str:
+        """Of the task or endpoint that its next try makes."""
+        return derived_id(run, self.name, self.tries)
 
     @property
     def result(self) -> str:

@@ -1,6 +1,7 @@
 """A step's task or endpoint, from its definition and the values that it refers to."""
 
 import hashlib
+import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,9 +10,10 @@ from pydantic import JsonValue, ValidationError
 
 from crossdock._parameters import values
 from crossdock_chassis import task_edits
-from crossdock_chassis.problems import Invalid, describe_errors
+from crossdock_chassis.problems import Invalid, describe_errors, suggestion
 from crossdock_pipeline_controller.pipelines import references
 from crossdock_pipeline_controller.pipelines.references import Reference
+from crossdock_proto.base import Contract
 from crossdock_proto.code import Packages
 from crossdock_proto.endpoints import NewEndpoint
 from crossdock_proto.pipelines import Function, NewStep
@@ -44,9 +46,22 @@ def task_of(
             update={"name": step.name, "project": project, "inputs": {**spec.inputs, **inputs}}
         )
         changes: JsonValue = {"patch": step.patch, "parameters": step.parameters}
-        return task_edits.edited(spec, TaskEdit.model_validate(references.filled(changes, look_up)))
+        edit = TaskEdit.model_validate(references.filled(changes, look_up))
+        if isinstance(env := edit.patch.get("env"), dict):
+            edit.patch["env"] = {name: values.to_text(value) for name, value in env.items()}
+        return task_edits.edited(spec, edit)
     except ValidationError as error:
         raise Invalid(describe_errors(error.errors())) from None
+
+
+def require_fields(patch: Mapping[str, JsonValue], model: type[Contract] = TaskSpec, path: str = "") -> None:
+    """Can be told even of a field whose value is not known yet."""
+    for name, value in patch.items():
+        if name not in model.model_fields:
+            raise Invalid(f'a task has no field "{path}{name}" to edit{suggestion(name, model.model_fields)}')
+        inner = model.model_fields[name].annotation
+        if isinstance(value, dict) and inspect.isclass(inner) and issubclass(inner, Contract):
+            require_fields(value, inner, f"{path}{name}.")
 
 
 def _calling(function: Function | None, look_up: LookUp) -> TaskSpec:

@@ -3,8 +3,8 @@
 import asyncio
 
 from crossdock_chassis.database import Database
-from crossdock_chassis.problems import NotFound, Refusal, Unavailable
-from crossdock_pipeline_controller import commands, reviews
+from crossdock_chassis.problems import Refusal, Unavailable
+from crossdock_pipeline_controller import reviews
 from crossdock_pipeline_controller.owner import Owner, Owners
 from crossdock_pipeline_controller.pipelines import deploying, specs, store
 from crossdock_pipeline_controller.pipelines.progress import PipelineProgress
@@ -40,15 +40,13 @@ class Starter:
         except Refusal as refusal:
             problem, waits = refusal.problem, isinstance(refusal, Unavailable)
             async with self._db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
-                if not await progress.unchanged(step):
-                    pass
-                elif waits:
-                    progress.change(step, reason=problem.message)
-                else:
+                if (current := await progress.still(step)) and waits:
+                    progress.change(current, reason=problem.message)
+                elif current:
                     failure = Failure(
                         cause=Cause.REJECTED, message=problem.message[:4000], remedy=problem.remedy
                     )
-                    await progress.end(step, StepStatus.FAILED, failure=failure)
+                    await progress.end(current, StepStatus.FAILED, failure=failure)
             return not waits
         return True
 
@@ -57,6 +55,11 @@ class Starter:
         owner = self._owners.acting_as(run.team, run.user)
         if step.sent:
             return await deploying.follow(self._db, owner, run, step)
+        if run.ending_as and not await owner.find_task(step.next_id(run)):
+            async with self._db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
+                if current := await progress.still(step):
+                    await progress.end(current, StepStatus.ABORTED, reason=progress.why_it_stops)
+            return None
         results = Results(owner, {each.name: each for each in parents}, parameters)
         await results.fetch(stated)
         assert step.queue, "a step with none was refused"
@@ -68,21 +71,20 @@ class Starter:
         fingerprint = specs.fingerprint(place, spec, step.queue, [each.result for each in parents])
         if step.reuse and fingerprint and not step.tries and await self._reuse(owner, run, step, fingerprint):
             return None
-        task_id = commands.derived_id(run, step.name, step.tries)
-        await owner.draft(task_id, spec)
+        # Not by a command, whose hop over the bus would add a third to the way from one step to the next.
+        await owner.send(step.next_id(run), spec, step.queue, run.traceparent)
         async with self._db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
-            if await progress.unchanged(step):
-                commands.enqueue(tx, run, task_id, step.queue)
-                progress.start(step, StepStatus.QUEUED, task_id=task_id, fingerprint=fingerprint, sent=True)
+            if current := await progress.still(step):
+                await progress.task_sent(current, fingerprint)
         return None
 
     async def _reuse(self, owner: Owner, run: StoredPipeline, step: StoredStep, fingerprint: str) -> bool:
         for run_id, earlier in await store.reusable(self._db, fingerprint, run.rerun_of):
             if await _still_stands(owner, earlier):
                 async with self._db.transaction() as tx, PipelineProgress.of(tx, run.id) as progress:
-                    if await progress.unchanged(step):
+                    if current := await progress.still(step):
                         await progress.end(
-                            step,
+                            current,
                             StepStatus.REUSED,
                             task_id=earlier.task_id,
                             fingerprint=fingerprint,
@@ -96,9 +98,7 @@ class Starter:
 async def _still_stands(owner: Owner, step: StoredStep) -> bool:
     """Its task has been neither deleted nor reset."""
     assert step.task_id, "only a step with a task has a fingerprint"
-    try:
-        task = await owner.task(step.task_id)
-    except NotFound:
+    task = await owner.find_task(step.task_id)
+    if task is None or task.status is not TaskStatus.COMPLETED:
         return False
-    ended_then = task.ended_at and step.completed_at and task.ended_at <= step.completed_at
-    return task.status is TaskStatus.COMPLETED and bool(ended_then)
+    return bool(task.ended_at and step.completed_at and task.ended_at <= step.completed_at)

@@ -15,7 +15,8 @@ from crossdock_proto.tasks import TaskSpec
 PIPELINES = Runs("pipeline", StoredPipeline)
 
 _ADD_STEP = """
-INSERT INTO steps (pipeline_id, name, version, unmet, due, record, definition) VALUES ($1, $2, 1, $3, $3 = 0, $4, $5)
+INSERT INTO steps (pipeline_id, name, version, unmet, due, watching, record, definition)
+VALUES ($1, $2, 1, $3, $3 = 0, $4, $5, $6)
 """
 _SAVE_STEP = """
 UPDATE steps SET version = $3, due = $4 AND unmet = 0, watching = $5, fingerprint = $6, record = $7
@@ -47,7 +48,10 @@ async def add(
         "INSERT INTO pipelines (id, team, record, parameters, definition) VALUES ($1, $2, $3, $4, $5)",
         *(run.id, run.team, run, json.dumps(definition.parameters), definition.model_dump_json()),
     )
-    rows = [(run.id, step.name, len(step.parents), step, new.model_dump_json()) for step, new in steps]
+    rows = [
+        (run.id, step.name, len(step.parents), step.next_id(run), step, new.model_dump_json())
+        for step, new in steps
+    ]
     await tx.executemany(_ADD_STEP, rows)
 
 
@@ -77,11 +81,10 @@ async def steps(db: Queries, run_id: str, names: Collection[str]) -> list[Stored
     return [StoredStep.read(row["record"]) for row in rows]
 
 
-async def unfinished(db: Queries, run_id: str) -> list[StoredStep]:
-    query = (
-        "SELECT record FROM steps WHERE pipeline_id = $1 AND record ->> 'ended_at' IS NULL ORDER BY position"
-    )
-    return [StoredStep.read(row["record"]) for row in await db.fetch(query, run_id)]
+async def unfinished(db: Queries, run_id: str) -> list[tuple[StoredStep, bool]]:
+    """Each with whether it is due."""
+    query = "SELECT record, due FROM steps WHERE pipeline_id = $1 AND record ->> 'ended_at' IS NULL ORDER BY position"
+    return [(StoredStep.read(record), is_due) for record, is_due in await db.fetch(query, run_id)]
 
 
 class Due(NamedTuple):
@@ -123,7 +126,7 @@ async def reusable(db: Queries, fingerprint: str, preferred: str | None) -> list
 def save_step(tx: Transaction, run: StoredPipeline, step: StoredStep) -> None:
     live = not step.status.ended
     is_due = live and (step.status is StepStatus.WAITING or step.kind == "endpoint")
-    watching = (step.task_id or step.endpoint_id) if live and step.status is not StepStatus.WAITING else None
+    watching = ((step.task_id or step.endpoint_id) if step.sent else step.next_id(run)) if live else None
     fingerprint = step.fingerprint if step.status.succeeded else None
     tx.defer(run.id, _SAVE_STEP, run.id, step.name, run.version, is_due, watching, fingerprint, step)
 

@@ -126,14 +126,17 @@ def _check_each(new: NewPipeline, base_specs: Mapping[str, TaskSpec]) -> Iterato
                 base = base_specs[step.base_task_id] if step.base_task_id else None
                 if base:
                     bases.require_parameters(base, step.parameters)
+                specs.require_fields(step.patch)
                 known = {field: _known_now(getattr(step, field)) for field in ("patch", "parameters")}
                 task = specs.task_of(step.model_copy(update=known), base, new.project, look_up, {})
-        ask = (
-            queue,
-            step.base_task_id,
-            json.dumps(step.patch),
-            task.model_dump_json(include=_DECIDES_ADMISSION),
+        code = task.code
+        has_code = (
+            bool(task.command),
+            bool(code.entry_point),
+            bool(code.snapshot or code.repository),
+            code.secret,
         )
+        ask = (queue, has_code, task.model_dump_json(include=_DECIDES_ADMISSION))
         yield _Checked(step, queue, None if ask in asks else task)
         asks.add(ask)
 

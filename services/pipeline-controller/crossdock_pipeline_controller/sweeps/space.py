@@ -5,9 +5,11 @@ import secrets
 
 from pydantic import JsonValue
 
+from crossdock._parameters import values
 from crossdock_chassis import task_edits
 from crossdock_chassis.problems import Invalid
 from crossdock_pipeline_controller import bases
+from crossdock_proto.code import Parameter
 from crossdock_proto.sweeps import MOST_TRIALS, Dimension, NewSweep
 from crossdock_proto.tasks import TaskEdit, TaskSpec
 
@@ -20,13 +22,13 @@ def completed(new: NewSweep, base_id: str, base: TaskSpec) -> NewSweep:
     for section, name in {each for each in places if places.count(each) > 1}:
         raise Invalid(f"{section}/{name} is given twice, among the space and the fixed parameters")
     space = {name: _settled(name, dimension, base) for name, dimension in new.space.items()}
-    size = math.prod(map(size_of, space.values()))
+    size = math.prod(float(size_of(each)) for each in space.values())
     if new.method == "grid":
         for name in (name for name, dimension in space.items() if size_of(dimension) == math.inf):
             raise Invalid(f"{name}: a grid needs a list of values, or a range with a step")
         if size > MOST_TRIALS:
             raise Invalid(
-                f"the grid has {size:,} points, and a sweep can have {MOST_TRIALS:,} trials",
+                f"the grid has {size:,.0f} points, and a sweep can have {MOST_TRIALS:,} trials",
                 "Give fewer values, or search it with the method random or bayes.",
             )
     filled = {
@@ -34,7 +36,7 @@ def completed(new: NewSweep, base_id: str, base: TaskSpec) -> NewSweep:
         "project": new.project or base.project,
         "base_task_id": base_id,
         "space": space,
-        "max_trials": min(size, new.max_trials or (size if new.method == "grid" else _USUAL_TRIALS)),
+        "max_trials": int(min(size, new.max_trials or (size if new.method == "grid" else _USUAL_TRIALS))),
         "queues": list(dict.fromkeys(new.queues)),
         "seed": secrets.randbelow(2**31) if new.seed is None else new.seed,
     }
@@ -69,7 +71,7 @@ def _settled(name: str, dimension: Dimension, base: TaskSpec) -> Dimension:
     section, bare = task_edits.locate(base.parameters, name)
     declared = base.parameters.get(section, {}).get(bare)
     if dimension.values is not None:
-        samples = list({repr(each): each for each in dimension.values}.values())
+        samples = list({_meaning(each, declared): each for each in dimension.values}.values())
         dimension = dimension.model_copy(update={"values": samples})
     else:
         numbers = [*bounds(dimension), *filter(None, [dimension.step])]
@@ -88,3 +90,12 @@ def _settled(name: str, dimension: Dimension, base: TaskSpec) -> Dimension:
     for sample in samples:
         task_edits.edited(alone, TaskEdit(parameters={f"{section}/{bare}": sample}))
     return dimension
+
+
+def _meaning(value: JsonValue, declared: Parameter | None) -> str:
+    """Equal for two spellings of one value."""
+    kind, text = declared.type if declared else "", values.to_text(value)
+    try:
+        return repr(values.from_text(text, kind) if kind or text is None else values.guess(text))
+    except ValueError:  # The check of its type tells that.
+        return repr(value)

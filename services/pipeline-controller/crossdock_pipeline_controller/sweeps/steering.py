@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from crossdock_chassis import task_edits
 from crossdock_chassis.database import Database
-from crossdock_chassis.problems import Invalid, NotFound, Refusal, Unavailable
+from crossdock_chassis.problems import Invalid, NotFound, Refusal, Unavailable, suggestion
 from crossdock_pipeline_controller import bases, commands, figures, reviews
 from crossdock_pipeline_controller.owner import Owner, Owners
 from crossdock_pipeline_controller.sweeps import space, spreading, stopping, store
@@ -86,6 +86,11 @@ class _Review:
                 return False
             if climb:
                 store.save_climb(progress.tx, self._run.id, trial.number, climb)
+            if self._rule and self._rule.metric and seen.task_ending is TaskStatus.COMPLETED and not climb:
+                hint = suggestion(self._watched, (f"{each.title}/{each.series}" for each in metrics.series))
+                progress.run.warning = (
+                    f'trial {trial.number} reported no series "{self._watched}" to stop early by{hint}'
+                )
             if seen.task_ending:
                 await progress.end(trial, *_outcome(trial, metrics, self._stated.objective))
             else:

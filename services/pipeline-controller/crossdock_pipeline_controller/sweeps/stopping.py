@@ -1,7 +1,7 @@
 """The median rule for stopping a trial early.
 
 Optuna's own pruner compares only with trials that have completed, and only at steps that they reported too. This one
-also takes trials that are running or were stopped, at any spacing of steps, so it can judge the first wave.
+also takes trials that are running or were stopped, at any spacing of steps, so it has enough peers sooner.
 """
 
 import math
@@ -57,11 +57,12 @@ def verdict(own: Climb, others: Sequence[Climb], rule: EarlyStop, goal: Goal, me
     reaches = sorted((each.last_step for each in others), reverse=True)
     if len(reaches) < rule.peers:
         return None
-    step, longest = min(own.last_step, reaches[rule.peers - 1]), max(own.last_step, reaches[0])
-    wholes = [each.last_step for each in others if each.whole]
-    if step < (longest / 4 if rule.after_step is None else rule.after_step):
-        return None
-    if wholes and own.last_step >= _NEARLY_DONE * max(wholes):
+    step = min(own.last_step, reaches[rule.peers - 1])
+    length = max((each.last_step for each in others if each.whole), default=math.inf)
+    if (
+        step < (length / 4 if rule.after_step is None else rule.after_step)
+        or own.last_step >= _NEARLY_DONE * length
+    ):
         return None
     peers = [value for each in others if (value := each.at(step)) is not None]
     if len(peers) < rule.peers or not own.values:
