@@ -254,6 +254,8 @@ class Why(Contract):
     failure: Failure | None = None
     obstacles: list[Obstacle] = Field(default_factory=list)
     """What holds back a queued task, over all its targets."""
+    held_by: list[Id] = Field(default_factory=list)
+    """Its own team's tasks that hold some of the room that it lacks."""
     place: int | None = None
     """Among its team's tasks in its queue, from 1."""
     queued: int | None = None

@@ -10,6 +10,8 @@ import pytest
 from crossdock import Endpoint, PipelineController, Task
 from crossdock._api import new_id
 from crossdock.errors import Conflict, Forbidden, Invalid, NotFound, UnexpectedStatus
+from crossdock_pipeline_controller.commands import derived_id
+from crossdock_proto.pipelines import PipelineState
 from tests.harness.runs import base_task, declared, script_task
 from tests.harness.serving import COMMAND, small_model
 from tests.harness.waiting import wait_until
@@ -202,6 +204,27 @@ def test_an_abort_stops_the_running_step_and_starts_no_other(stack, tmp_path, ca
     pipe.delete()
     with pytest.raises(NotFound):
         pipe.reload()
+
+
+@pytest.mark.parametrize("then", ["goes on", "is aborted"])
+def test_a_task_that_was_sent_just_before_a_crash_is_taken_up_and_not_sent_again(stack, tmp_path, then):
+    """The test sends it, as the review would have that crashed before it could record that."""
+    (tmp_path / "hold one").touch()
+    pipe = PipelineController(new_id())
+    add(pipe, tmp_path, "one")
+    add(pipe, tmp_path, "two", parents=["one"])
+    task_id = derived_id(PipelineState.read(pipe.start("local").record), "two", 0)
+    stack.submit("pass" if then == "goes on" else "import time; time.sleep(600)", id=task_id)
+    stack.wait(task_id, "completed" if then == "goes on" else "running")
+    wait_until(lambda: statuses(pipe)["one"] == "running")
+
+    if then == "goes on":
+        (tmp_path / "hold one").unlink()
+        assert pipe.wait(60)
+        assert (pipe.steps["two"]["task_id"], ran(tmp_path)) == (task_id, ["one"])
+    else:
+        pipe.abort()
+        stack.wait(task_id, "aborted")
 
 
 def test_a_step_deploys_an_endpoint_and_a_later_run_updates_it_at_the_same_url(stack):

@@ -32,7 +32,7 @@ PATTERN = re.compile("a+", re.IGNORECASE)
 FOLDER = Path("/data")
 LOG = logging.getLogger("steps")
 LOCK = threading.Lock()
-API_KEY = "a value of some length"
+API_KEY = "a value\\ of some\nlength"
 
 
 @dataclass
@@ -90,6 +90,18 @@ def test_an_inner_function_keeps_its_closure_and_its_texts():
     assert outcome(inner) == f"{inner()!r}\n"
 
 
+def test_values_that_the_script_changed_after_a_definition_are_the_ones_sent(monkeypatch):
+    class Settings:
+        rate = 0.1
+
+    def reads(scale=SCALE):
+        return Settings.rate, scale, SCALE
+
+    Settings.rate = 0.5
+    monkeypatch.setitem(globals(), "SCALE", 9)
+    assert outcome(reads) == "(0.5, 2, 9)\n"
+
+
 def added(function, arguments=None, **options):
     pipe = PipelineController("shipping")
     pipe.add_function_step("step", function, arguments, **options)
@@ -120,6 +132,18 @@ def needs_what_is_absent():
     import no_such_package  # noqa: F401
 
 
+def doubling(function):
+    def wrapper():
+        return 2 * function()
+
+    return wrapper
+
+
+@doubling
+def hidden():
+    return 3
+
+
 def needs_own_code():
     return steps.ran
 
@@ -135,6 +159,9 @@ def needs_a_later_name():
         (print, {}, "not a function made with `def`"),
         (locks, {}, 'uses "LOCK", a lock, which cannot be sent'),
         (leaks, {}, "holds the value of SOME_TOKEN"),
+        (even, {"number": [API_KEY]}, "holds the value of SOME_TOKEN"),
+        (functools.cache(even), {"number": 1}, "was wrapped after its definition"),
+        (hidden, {}, "Give its wrapper @functools.wraps"),
         (needs_what_is_absent, {}, '"no_such_package", which is not installed here'),
         (needs_own_code, {}, '"tests.pipelines.steps", which is your own code'),
         (needs_a_later_name, {}, '"later", which is not defined yet'),

@@ -19,7 +19,7 @@ ONE_SLOT = {
     "queues": {"cpu": {"resources": {"cpu": 1}, "targets": [{"cluster": "small"}]}},
 }
 SCRIPT = """
-import sys
+import sys, time
 from crossdock import PipelineController
 
 def double(number):
@@ -29,9 +29,11 @@ def double(number):
 
 FOLDER = sys.argv[1]
 for number in map(int, sys.argv[2:]):
-    pipe = PipelineController(name=FOLDER, project="Nested")
+    pipe = PipelineController(name=f"at {time.time()}", project=FOLDER)
     pipe.add_function_step("double", double, {"number": number}, ["out"])
     pipe.start(queue="cpu")
+    while number > 10 and pipe.is_running():
+        time.sleep(0.2)
     pipe.wait()
     print("the result is", pipe.get_task("double").artifacts["out"].get())
 """
@@ -68,10 +70,10 @@ def test_with_all_services_killed_during_step_two_its_result_is_kept_and_nothing
     assert [len(pipe.get_task(name).export_task()["attempts"]) for name in statuses(pipe)] == [1, 1, 1]
 
 
-def send(stack, folder, *numbers, options=()):
+def send(stack, folder, *numbers, queue="cpu", options=()):
     (folder / "pipeline.py").write_text(SCRIPT)
     command = ["python", "pipeline.py", folder, *numbers]
-    return stack.cli("run", "--queue", "cpu", "--wait", *options, "--", *command, cwd=folder, check=False)
+    return stack.cli("run", "--queue", queue, "--wait", *options, "--", *command, cwd=folder, check=False)
 
 
 def test_a_script_sent_to_a_one_slot_queue_that_its_steps_use_makes_way_and_then_goes_on(own, tmp_path):
@@ -80,7 +82,7 @@ def test_a_script_sent_to_a_one_slot_queue_that_its_steps_use_makes_way_and_then
     assert done.returncode == 0, done.stderr
     assert re.findall(r"the result is (\d+)", done.stdout) == ["8", "8", "42"]
     assert ran(tmp_path) == ["double", "double"]
-    assert len(list(own.api.pages("/pipelines", {"name": str(tmp_path)}))) == 2
+    assert len(list(own.api.pages("/pipelines", {"project": str(tmp_path)}))) == 2
     [task] = own.api.pages("/tasks", {"name": f"{tmp_path} 4 21"[-40:]})
     assert [each["failure"] and each["failure"]["cause"] for each in task["attempts"]] == [
         "paused",
@@ -88,7 +90,7 @@ def test_a_script_sent_to_a_one_slot_queue_that_its_steps_use_makes_way_and_then
         None,
     ]
     assert {
-        each["traceparent"].split("-")[1] for each in own.api.pages("/pipelines", {"name": str(tmp_path)})
+        each["traceparent"].split("-")[1] for each in own.api.pages("/pipelines", {"project": str(tmp_path)})
     } == {task["traceparent"].split("-")[1]}
 
 
@@ -97,8 +99,17 @@ def test_one_that_must_not_run_twice_fails_with_the_cause_and_its_pipeline_goes_
     done = send(own, tmp_path, 1, options=["--no-requeue"])
 
     assert done.returncode == 1
-    assert "Send the task without --no-requeue" in done.stderr
+    assert "Send the task without --no-requeue" in done.stdout
     assert PipelineController.get(next(own.api.pages("/pipelines"))["id"]).wait(60)
+
+
+@pytest.mark.slow
+def test_a_script_keeps_its_room_while_its_step_waits_for_room_that_others_hold(own, tmp_path):
+    own.wait(own.submit("import time; time.sleep(10)", "cpu"), "running")
+    done = send(own, tmp_path, 1, queue="local", options=["--no-requeue"])
+
+    assert done.returncode == 0, done.stderr
+    assert "double queued" in done.stdout
 
 
 @pytest.mark.slow

@@ -51,6 +51,8 @@ class Explainer:
         why.place, why.queued = await backlog.place_in_line(self._db, task.task_id)
         why.reason = plan.reason(task) or why.reason
         why.obstacles = list(dict.fromkeys(each.sort for each in plan.hindrances(task)))
+        holders = (each for hindrance in plan.hindrances(task) for each in hindrance.holders)
+        why.held_by = sorted({each.task_id for each in holders if each.ask.team == task.ask.team})
         why.teams_ahead = _teams_ahead(rules, plan, task.ask)
         if whole and (start := await asyncio.to_thread(forecast.start_of, rules, snapshot, task.task_id, at)):
             why.estimated_start = datetime.fromtimestamp(start, UTC)

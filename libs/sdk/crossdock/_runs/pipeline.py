@@ -9,7 +9,6 @@ from typing import Any
 
 from crossdock import _sending
 from crossdock._api import Api, Record, default_api
-from crossdock._runs import room
 from crossdock._runs.plain import stated
 from crossdock._runs.run import Run, say
 from crossdock._runs.shipping import ship
@@ -159,9 +158,10 @@ class PipelineController(Run):
         """
         self._require_unstarted()
         body = {**self._stated, **_sending.stated({"queue": queue}), "reuse": reuse}
-        body.update(id=room.run_id("pipeline", body["project"], body["name"]), parameters=self._parameters)
-        self._record = default_api().post("/pipelines", {**body, "steps": self._steps})
-        say(f'pipeline "{body["name"]}" is {self.id}. See it: crossdock pipeline show {self.id[:8]}')
+        body.update(parameters=self._parameters, steps=self._steps)
+        with self._starting(body["name"]) as chosen:
+            self._record = default_api().post("/pipelines", {**body, "id": chosen})
+        say(f'pipeline "{self.record["name"]}" is {self.id}. See it: crossdock pipeline show {self.id[:8]}')
         return self
 
     def rerun(
@@ -171,9 +171,13 @@ class PipelineController(Run):
 
         The steps named in `fresh` run even so.
         """
-        body = {"id": room.run_id("rerun", self.id), "fresh": _names(fresh)}
-        body["parameters"] = stated(dict(parameters or {}), "a parameter")
-        return self._of(default_api().post("/pipelines/{pipeline_id}/rerun", body, pipeline_id=self.id))
+        body = {"fresh": _names(fresh), "parameters": stated(dict(parameters or {}), "a parameter")}
+        with self._starting(self.record["name"]) as chosen:
+            return self._of(
+                default_api().post(
+                    "/pipelines/{pipeline_id}/rerun", {**body, "id": chosen}, pipeline_id=self.id
+                )
+            )
 
     def abort(self, reason: str = "") -> None:
         self._record = default_api().post(

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import math
 import numbers
 import os
+import re
 from typing import Any
 
 from crossdock._endpoint import Endpoint
 from crossdock._models import Model
 from crossdock._task_record import TaskRecord
 from crossdock.errors import Invalid
+
+_SECRET_NAME = re.compile("(TOKEN|SECRET|PASSWORD|_KEY)$", re.IGNORECASE)
+_SHORTEST_SECRET = 16
 
 
 def plain(value: Any, exact: bool = False) -> Any:
@@ -41,9 +46,25 @@ def plain(value: Any, exact: bool = False) -> Any:
 def stated(value: Any, what: str) -> Any:
     """For a request. `what` names it in the error."""
     try:
-        return plain(value)
+        result = plain(value)
     except (TypeError, RecursionError) as error:
         raise Invalid(
             f"{what} must be plain data, and JSON cannot hold {error}",
             "Give text, numbers, lists and dicts with text keys. Let a step make anything else, and return it.",
         ) from None
+    refuse_secrets(json.dumps(result), what)
+    return result
+
+
+def refuse_secrets(written: str, what: str) -> None:
+    """`written` is JSON or Python source. Whoever can read the team's tasks would read what it holds."""
+    for variable, value in os.environ.items():
+        if (
+            _SECRET_NAME.search(variable)
+            and len(value) >= _SHORTEST_SECRET
+            and (json.dumps(value)[1:-1] in written or repr(value)[1:-1] in written)
+        ):
+            raise Invalid(
+                f"{what} holds the value of {variable}, which would be stored for the whole team to read",
+                'Make it a team secret, and give the task that variable with task_overrides={"secrets": [NAME]}.',
+            )

@@ -5,18 +5,17 @@ from __future__ import annotations
 import hashlib
 import itertools
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from crossdock._api import Api, Record, new_id
 from crossdock._runner.folder import AttemptFolder
-from crossdock.errors import Conflict, NotFound, Unavailable
+from crossdock.errors import Conflict, Invalid, NotFound, Unavailable
 
 _PATIENCE = 3
 """Seconds for which work may wait for room while none of it runs."""
 _CLUSTER_PATIENCE = 60
 """The same once it waits for a cluster, which may only be slow."""
-_ROOM = {"capacity", "limit", "user_limit", "guarantee"}
 
 
 def _own_task() -> tuple[AttemptFolder, Record] | None:
@@ -28,19 +27,44 @@ def _own_task() -> tuple[AttemptFolder, Record] | None:
     )
 
 
-def run_id(*names: str) -> str:
-    """In a task, the Nth run of these names has the same id in every attempt, so a later attempt finds it again."""
+def _run_id(noun: str, name: str | None, find: Callable[[str], Record]) -> str:
+    """For a new run. In a task that runs again, it is that of the run which the earlier attempt started here.
+
+    A task's runs are numbered. One with the same name is preferred, but a name may hold the time of day.
+    """
     if (own := _own_task()) is None:
         return new_id()
     folder, task = own
     folder.runs.mkdir(exist_ok=True)
-    for number in itertools.count():
-        # The task's span lasts from its enqueue to its end.
-        chosen = hashlib.sha256(repr((task["traceparent"], names, number)).encode()).hexdigest()[:32]
-        with suppress(FileExistsError):
-            (folder.runs / chosen).touch(exist_ok=False)
+    # The task's span lasts from its enqueue to its end.
+    ids = (
+        hashlib.sha256(f"{task['traceparent']} {noun} {n}".encode()).hexdigest()[:32]
+        for n in itertools.count()
+    )
+    earlier = {}
+    for chosen in ids:
+        if not (folder.runs / chosen).exists():
+            try:
+                earlier[chosen] = find(chosen)["name"]
+            except NotFound:
+                break
+    for candidate in itertools.chain(sorted(earlier, key=lambda each: earlier[each] != name), [chosen], ids):
+        with suppress(FileExistsError):  # Another process of this attempt has just taken it.
+            (folder.runs / candidate).touch(exist_ok=False)
             break
-    return chosen
+    return candidate
+
+
+@contextmanager
+def starting(noun: str, name: str | None, find: Callable[[str], Record]) -> Iterator[str]:
+    """A run that is refused gives its number back, so that the numbers have no gap."""
+    chosen = _run_id(noun, name, find)
+    try:
+        yield chosen
+    except (Invalid, NotFound):
+        if own := _own_task():
+            (own[0].runs / chosen).unlink()
+        raise
 
 
 class Room:
@@ -56,7 +80,7 @@ class Room:
         self._asked_at = 0.0
 
     def consider(self, members: Sequence[Record]) -> float | None:
-        """Gives it up if the steps or trials may be waiting for it. Returns the seconds until the next look."""
+        """Gives it up if the steps or trials are waiting for it. Returns the seconds until the next look."""
         waiting = [each for each in members if each["status"] in ("queued", "pending")]
         if self._task is None or not waiting or any(each["status"] == "running" for each in members):
             self._stuck_since = None
@@ -70,7 +94,7 @@ class Room:
             if any(self._in_the_way_of(each, self._task, at - self._stuck_since) for each in waiting[:10]):
                 if not self._task["requeue"]:
                     raise Conflict(
-                        f"the {self._noun} waits for room, which this task may be holding, and the task cannot "
+                        f"the {self._noun} waits for room, which this task is holding, and the task cannot "
                         "give it up since it must never run twice",
                         f"The {self._noun} goes on. Send the task without --no-requeue, or do not wait in it.",
                     )
@@ -89,5 +113,5 @@ class Room:
         why = self._api.get("/tasks/{task_id}/why", task_id=task_id)
         if why["status"] == "pending":
             return waited >= _CLUSTER_PATIENCE and why["cluster"] == cluster and not why["stage"]
-        # With no place in line it is paused itself, for work of its own that waits.
-        return why["status"] == "queued" and (why["place"] is None or bool(_ROOM & set(why["obstacles"])))
+        # One that is paused itself has work of its own that waits.
+        return own["id"] in why["held_by"] or (why["reason"] or "").startswith("paused: ")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 import time
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from crossdock._api import Api, Record, default_api
-from crossdock._runs.room import Room
+from crossdock._runs.room import Room, starting
 from crossdock._task_record import LONG_POLL, OUTAGE_PATIENCE
 from crossdock.errors import Invalid, UnexpectedStatus
 
@@ -25,6 +26,7 @@ class Run:
     """The field that tells those apart."""
 
     _record: Record | None = None
+    _room: Room | None = None
 
     @property
     def record(self) -> Record:
@@ -40,7 +42,9 @@ class Run:
     @property
     def status(self) -> str:
         """`running`, `completed`, `failed` or `aborted`, asked for anew."""
-        return str(self.reload()["status"])
+        record = self.reload()
+        self._consider_room(record[self._members])  # A loop that asks this is waiting too.
+        return str(record["status"])
 
     def reload(self) -> Record:
         self._record = self._fetch(default_api(), self.id, 0, 0)
@@ -58,12 +62,9 @@ class Run:
         api, record, asked_at = default_api(), self.reload(), 0.0
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         members = {each[self._key]: each for each in record[self._members]}
-        room, narrator = Room(api, self._noun, lambda: self._give_room(api)), _Narrator(self, quiet)
+        narrator = _Narrator(self, quiet)
         while True:
-            looks = [
-                narrator.tell(members),
-                room.consider(list(members.values())) if not record["ended_at"] else None,
-            ]
+            looks = [narrator.tell(members), self._consider_room(list(members.values()))]
             if record["ended_at"]:
                 break
             if (left := deadline - time.monotonic()) <= 0:
@@ -92,6 +93,15 @@ class Run:
 
     def _describe(self, member: Record) -> str:
         raise NotImplementedError
+
+    def _consider_room(self, members: list[Record]) -> float | None:
+        api = default_api()
+        self._room = self._room or Room(api, self._noun, lambda: self._give_room(api))
+        return self._room.consider(members)
+
+    def _starting(self, name: str | None) -> AbstractContextManager[str]:
+        """Gives the id for a new one."""
+        return starting(self._noun, name, lambda run_id: self._fetch(default_api(), run_id, 0, 0))
 
     def _explanation(self) -> str:
         record = self.record

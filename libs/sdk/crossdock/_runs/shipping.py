@@ -18,10 +18,9 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from crossdock._environment import in_use
+from crossdock._runs.plain import refuse_secrets
 from crossdock.errors import Invalid
 
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASSWORD|_KEY", re.IGNORECASE)
-_SHORTEST_SECRET = 8
 _PASS_IT = "Pass it in function_kwargs, or make it inside the function."
 
 
@@ -62,6 +61,8 @@ class _Module:
 
     def define(self, name: str, thing: Any) -> None:
         """A function or a class, from its source."""
+        if thing.__name__ == "<lambda>":
+            raise Invalid(f'"{name}" is a lambda, whose source cannot be told apart', "Write it with `def`.")
         if not self._bind(thing.__name__, thing):
             try:
                 source = inspect.getsource(thing)
@@ -74,12 +75,13 @@ class _Module:
                     "Define it in a file or a notebook's cell.",
                 ) from None
             scope = _scope_of(thing)
+            _require_as_written(thing, tree, scope)
             for used in sorted(_outer_names(tree)):
                 if used in scope:
                     self._provide(used, scope[used], tree, thing.__name__)
                 elif not hasattr(builtins, used):
                     raise Invalid(f'{thing.__name__} uses "{used}", which is not defined yet')
-            self.definitions.append(source.rstrip())
+            self.definitions.append("\n".join([source.rstrip(), *_present_values(thing)]))
         if name != thing.__name__ and not self._bind(name, thing):
             self.definitions.append(f"{name} = {thing.__name__}")
 
@@ -102,7 +104,7 @@ class _Module:
             self.imports.update(f"__import__({each!r})" for each in inner if each in sys.modules)
         elif not self._bind(name, value):
             if (literal := _literal(value)) is not None:
-                _refuse_secrets(literal, name, user)
+                refuse_secrets(literal, f'"{name}", which {user} uses,')
                 self.definitions.append(f"{name} = {literal}")
             elif statement := _import_of(name, value):
                 self.imports.add(statement)
@@ -110,6 +112,39 @@ class _Module:
                 raise Invalid(
                     f'{user} uses "{name}", a {type(value).__name__}, which cannot be sent with it', _PASS_IT
                 )
+
+
+def _require_as_written(thing: Any, tree: ast.Module, scope: dict[str, Any]) -> None:
+    """Running the source must give the same function, with its decorators once each."""
+    if inspect.isclass(thing):
+        return
+    name, wrapped = thing.__name__, hasattr(thing, "__wrapped__")
+    definitions = (
+        each for each in ast.walk(tree) if isinstance(each, (ast.FunctionDef, ast.AsyncFunctionDef))
+    )
+    decorated = next(definitions).decorator_list
+    if wrapped and not decorated:
+        raise Invalid(
+            f"{name} was wrapped after its definition, which its source does not show", "Use the @ syntax."
+        )
+    if decorated and not wrapped and scope.get(name, thing) is not thing:
+        raise Invalid(
+            f"a decorator of {name} hides which function it wraps", "Give its wrapper @functools.wraps."
+        )
+
+
+def _present_values(thing: Any) -> Iterator[str]:
+    """Statements for what the script may have changed since the definition, such as `Config.lr = args.lr`."""
+    if inspect.isclass(thing):
+        owner, present = thing.__name__, {key: value for key, value in vars(thing).items() if key[0] != "_"}
+    else:
+        inner, owner = inspect.unwrap(thing), f"__import__('inspect').unwrap({thing.__name__})"
+        present = {
+            key: getattr(inner, key) for key in ("__defaults__", "__kwdefaults__") if getattr(inner, key)
+        }
+    for key, value in present.items():
+        if (literal := _literal(value)) is not None:
+            yield f"{owner}.{key} = {literal}"
 
 
 def _scope_of(thing: Any) -> dict[str, Any]:
@@ -168,15 +203,6 @@ def _literal(value: Any) -> str | None:
             ast.literal_eval(repr(value))
             return repr(value)
     return f"float('{value}')" if type(value) is float else None
-
-
-def _refuse_secrets(literal: str, name: str, user: str) -> None:
-    for variable, value in os.environ.items():
-        if _SECRET_NAME.search(variable) and len(value) >= _SHORTEST_SECRET and value in literal:
-            raise Invalid(
-                f'{user} uses "{name}", which holds the value of {variable}, and would store it in the task',
-                f'Make it a team secret, name it with task_overrides={{"secrets": [...]}}, and read it in {user}.',
-            )
 
 
 def _import_of(name: str, value: Any) -> str | None:

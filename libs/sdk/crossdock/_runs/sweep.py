@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from crossdock._api import Api, Record, default_api
-from crossdock._runs import room
 from crossdock._runs.plain import stated
 from crossdock._runs.run import Run, say
 from crossdock._task import Task
@@ -89,8 +88,8 @@ class Sweep(Run):
         """Returns once Crossdock has checked and taken it. With several queues, trials go where there is room."""
         self._require_unstarted()
         body = {**self._stated, "queues": [queue] if isinstance(queue, str) else list(queue)}
-        body["id"] = room.run_id("sweep", body["project"] or "", body["name"] or "")
-        self._record = default_api().post("/sweeps", body)
+        with self._starting(body["name"]) as chosen:
+            self._record = default_api().post("/sweeps", {**body, "id": chosen})
         say(f'sweep "{self.record["name"]}" is {self.id}. See it: crossdock sweep show {self.id[:8]}')
         return self
 

@@ -301,7 +301,7 @@ class _Pass:
             return lack
         room = self._delayed(each)[0][0]
         where = f'on cluster "{room.owner}"' if room.sort == "capacity" else "within the same limit"
-        return Stated(room.sort, f"a larger task is first in line for the room {where}")
+        return Stated(room.sort, f"a larger task is first in line for the room {where}", room.holdings)
 
     def _beyond_guarantee(self, each: _Try, contested: Sequence[str] = ()) -> dict[str, float] | None:
         team = each.task.ask.team

@@ -61,6 +61,8 @@ class Stated(NamedTuple):
 
     sort: Obstacle
     words: str
+    holders: Sequence[Holding] = ()
+    """Those whose room the task is waiting for."""
 
 
 class Lack(NamedTuple):
@@ -73,6 +75,10 @@ class Lack(NamedTuple):
     @property
     def sort(self) -> Obstacle:
         return self.room.sort
+
+    @property
+    def holders(self) -> Sequence[Holding]:
+        return [each for each in self.room.holdings if each.amounts.get(self.kind)]
 
     @property
     def words(self) -> str:
