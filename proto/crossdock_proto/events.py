@@ -34,6 +34,7 @@ class TaskState(Contract):
 class AttemptState(Attempt):
     task_id: Id
     task_version: int
+    task_type: TaskType | None = None
     team: str
     project: str = ""
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic
 
 from nats.aio.msg import Msg
@@ -222,9 +223,15 @@ class Consumer:
                 await tx.execute(bury, self._source, message, repr(error)[:2000])
 
 
+@lru_cache(maxsize=_BATCH)
+def _read(written: bytes) -> Message:
+    """Services in one process hear the same messages, and no handler changes one."""
+    return Message.read(written)
+
+
 def _parse(delivery: Msg) -> Message | None:
     with suppress(ValidationError):
-        message = Message.read(delivery.data)
+        message = _read(delivery.data)
         if message.sequence.isdecimal():
             return message
     log.warning("passed over a message that is not one of Crossdock's", extra={"subject": delivery.subject})

@@ -11,9 +11,10 @@ from crossdock_chassis.replicas import Replicas
 from crossdock_proto.messages import Backlog, Message
 
 _BATCH = 500
-_PAUSE_A_MESSAGE = 0.0005
-"""Seconds of rest for each message published, so that under load they go, and are consumed, in batches."""
-_LONGEST_PAUSE = 0.03
+_FEW = 4
+_PAUSE_A_MESSAGE = 0.003
+"""Seconds of rest for each message published beyond a few, so that under load they travel in batches."""
+_LONGEST_PAUSE = 0.05
 _NOTE_AFTER = 0.25
 """Seconds of quiet. Until then the next turn notes what was published; after a crash that is only published again."""
 
@@ -46,7 +47,7 @@ class Relay:
                     )
                     sent = rows[-1]["sequence"]
                 if len(rows) < _BATCH:
-                    await asyncio.sleep(min(_LONGEST_PAUSE, len(rows) * _PAUSE_A_MESSAGE))
+                    await asyncio.sleep(min(_LONGEST_PAUSE, max(0, len(rows) - _FEW) * _PAUSE_A_MESSAGE))
                     await committed.wait(self._delay / 4 or (_NOTE_AFTER if rows else 30))
 
     async def prune(self) -> None:

@@ -11,6 +11,9 @@ from crossdock_proto.messages import Data, MessageType
 from crossdock_proto.runs import RunState
 from crossdock_proto.tasks import TaskStatus
 
+ID_ENDING = "c0de"
+"""Of every task that a run makes, so that the events of nearly all other tasks are passed over with no query."""
+
 
 class TaskNews(Contract):
     task_id: str
@@ -23,7 +26,7 @@ class TaskNews(Contract):
 
 def derived_id(run: RunState, *parts: object) -> str:
     """The same each time, so that a review which is repeated makes no second task or endpoint."""
-    return hashlib.sha256(repr((run.id, run.traceparent, *parts)).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr((run.id, run.traceparent, *parts)).encode()).hexdigest()[:28] + ID_ENDING
 
 
 def enqueue(tx: Transaction, run: RunState, task_id: str, queue: str) -> None:

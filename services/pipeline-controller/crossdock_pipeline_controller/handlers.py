@@ -1,4 +1,4 @@
-"""Events in. Few of them are about a step or a trial, so each batch is sifted with one query."""
+"""Events in. One query finds the steps and trials that a batch is about."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from asyncpg import Record
 from crossdock_chassis.database import Transaction
 from crossdock_chassis.inbox import BatchHandler
 from crossdock_pipeline_controller import reviews
-from crossdock_pipeline_controller.commands import TaskNews
+from crossdock_pipeline_controller.commands import ID_ENDING, TaskNews
 from crossdock_pipeline_controller.pipelines.progress import PipelineProgress
 from crossdock_pipeline_controller.sweeps.progress import SweepProgress
 from crossdock_proto import endpoints, events
@@ -44,6 +44,10 @@ async def _watchers(tx: Transaction, messages: Sequence[Message]) -> list[Record
 
 def _about(message: Message) -> str:
     return str(message.data.get("task_id", message.subject))
+
+
+def _may_be_of_a_run(message: Message) -> bool:
+    return _about(message).endswith(ID_ENDING)
 
 
 def _news(message: Message) -> TaskNews:
@@ -87,6 +91,6 @@ async def _metrics_changed(tx: Transaction, messages: Sequence[Message]) -> None
                 await sweep.metrics_changed(int(row["member"]))
 
 
-TASKS = BatchHandler({kind.type for kind in _TASK_EVENTS}, _tasks_changed)
+TASKS = BatchHandler({kind.type for kind in _TASK_EVENTS}, _tasks_changed, _may_be_of_a_run)
 ENDPOINTS = BatchHandler({kind.type for kind in _ENDPOINT_EVENTS}, _endpoints_changed)
-METRICS = BatchHandler({events.METRICS_SUMMARIZED.type}, _metrics_changed)
+METRICS = BatchHandler({events.METRICS_SUMMARIZED.type}, _metrics_changed, _may_be_of_a_run)

@@ -27,7 +27,7 @@ _TASK_CHANGES = (
 
 
 def _is_service(message: Message) -> bool:
-    return message.data.get("type") == TaskType.SERVICE
+    return TaskType.SERVICE in (message.data.get("type"), message.data.get("task_type"))
 
 
 def scheduler_handlers(keeper: Keeper) -> list[Handler[Any]]:
@@ -61,6 +61,6 @@ def scheduler_handlers(keeper: Keeper) -> list[Handler[Any]]:
         *(Handler(kind, task_changed, _is_service) for kind in _TASK_CHANGES),
         Handler(events.TASK_RESET, task_withdrawn),
         Handler(events.TASK_DELETED, task_withdrawn),
-        Handler(events.ATTEMPT_ENDED, attempt_ended),
+        Handler(events.ATTEMPT_ENDED, attempt_ended, _is_service),
         Handler(events.COMMAND_REJECTED, command_rejected),
     ]

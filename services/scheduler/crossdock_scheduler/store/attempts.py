@@ -130,7 +130,13 @@ def announce(
     tx: Transaction, event: MessageType[events.AttemptState], task: tasks.Head, attempt: StoredAttempt
 ) -> None:
     state = events.AttemptState.read(
-        {**vars(attempt), "task_version": task.version, "team": task.team, "project": task.project}
+        {
+            **vars(attempt),
+            "task_version": task.version,
+            "task_type": task.type,
+            "team": task.team,
+            "project": task.project,
+        }
     )
     scope = attempt.cluster or "_"
     tx.emit(event, state, subject=attempt.id, team=task.team, scope=scope, traceparent=attempt.traceparent)
