@@ -59,8 +59,9 @@ class Run:
         seconds it raises `TimeoutError`, and the work goes on. In a task that holds room which the work needs, it
         gives the room up, and the script is run again once the work has ended.
         """
-        api, record, asked_at = default_api(), self.reload(), 0.0
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        left = float("inf") if timeout is None else timeout
+        api, deadline, asked_at = default_api(), time.monotonic() + left, 0.0
+        record = self._record = self._fetch(api, self.id, 0, 0, min(OUTAGE_PATIENCE, left))
         members = {each[self._key]: each for each in record[self._members]}
         narrator = _Narrator(self, quiet)
         while True:
