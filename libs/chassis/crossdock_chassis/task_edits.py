@@ -16,6 +16,10 @@ _DEFAULT_SECTION = "General"
 _MAX_DEPTH = 32
 
 
+def spec_of(task: TaskSpec) -> TaskSpec:
+    return TaskSpec.model_construct(**{field: getattr(task, field) for field in TaskSpec.model_fields})
+
+
 def edited(task: Spec, edit: TaskEdit, also: Collection[str] = ()) -> Spec:
     """`also` names the fields beyond the stated ones that may change."""
     editable = {*TaskSpec.model_fields, *also}

@@ -9,8 +9,7 @@ from crossdock_proto.tasks import Task, TaskSpec
 
 
 def cloned(task: Task, system_tag: str) -> TaskSpec:
-    spec = TaskSpec.model_construct(**{field: getattr(task, field) for field in TaskSpec.model_fields})
-    return spec.model_copy(update={"parent": task.id, "system_tags": [system_tag]})
+    return task_edits.spec_of(task).model_copy(update={"parent": task.id, "system_tags": [system_tag]})
 
 
 def require_parameters(spec: TaskSpec, names: Iterable[str]) -> None:

@@ -23,10 +23,6 @@ ALWAYS_EDITABLE = {
 """None of these decides what a placed attempt runs."""
 
 
-def spec_of(task: TaskSpec) -> TaskSpec:
-    return TaskSpec.model_construct(**{field: getattr(task, field) for field in TaskSpec.model_fields})
-
-
 def changes_what_runs(edit: TaskEdit) -> bool:
     return bool(edit.parameters or edit.patch.keys() - ALWAYS_EDITABLE)
 

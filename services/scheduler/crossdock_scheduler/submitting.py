@@ -7,6 +7,7 @@ from crossdock_chassis.batching import Batcher
 from crossdock_chassis.database import Database, Queries, Transaction
 from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import Conflict, Invalid
+from crossdock_chassis.task_edits import spec_of
 from crossdock_proto.base import now
 from crossdock_proto.routes import INTERNAL
 from crossdock_proto.tasks import Enqueue, NewProject, TaskEdit, TaskSpec, TaskStatus
@@ -123,7 +124,7 @@ async def edit(tx: Transaction, task: tasks.Head, change: TaskEdit) -> None:
     result = editing.edited(await tasks.get(tx, task.id), change)
     project = await projects.ensure(tx, task.team, NewProject(name=result.project))
     results = {field: getattr(result, field) for field in editing.RESULTS}
-    await tasks.change(tx, task, spec=editing.spec_of(result), project_id=project.id, **results)
+    await tasks.change(tx, task, spec=spec_of(result), project_id=project.id, **results)
 
 
 async def reset(tx: Transaction, task: tasks.Head) -> None:

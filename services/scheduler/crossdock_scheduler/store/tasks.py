@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 from crossdock_chassis import paging
 from crossdock_chassis.database import Queries, Transaction
 from crossdock_chassis.problems import Conflict, NotFound
+from crossdock_chassis.task_edits import spec_of
 from crossdock_proto import events
 from crossdock_proto.base import Id, Name, Page, now
 from crossdock_proto.messages import MessageType
 from crossdock_proto.tasks import MetricsSummary, NewProject, Task, TaskSpec, TaskStatus, TaskType
 from crossdock_scheduler import lifecycle
-from crossdock_scheduler.editing import spec_of
 from crossdock_scheduler.store import projects
 
 
