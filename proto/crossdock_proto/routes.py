@@ -7,11 +7,11 @@ INTERNAL = "/internal/v1"
 """Between services only. The gateway forwards nothing under it."""
 
 _OWNERS = (
-    ("metrics-ingest", r"tasks/[^/]+/(console|scalars|metrics)|attempts/[^/]+/batches"),
-    ("model-registry", r"tasks/[^/]+/checkpoints"),
+    ("metrics-ingest", r"tasks/[^/]+/(console(\.txt)?|scalars(\.csv)?|metrics|plots)|attempts/[^/]+/batches"),
+    ("model-registry", r"tasks/[^/]+/(checkpoints|datasets)"),
     ("gateway", r"attempts/[^/]+/secrets"),
     ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|launchers|usage|journeys"),
-    ("model-registry", r"models|files|stores"),
+    ("model-registry", r"models|aliases|datasets|files|stores|garbage"),
     ("serving-manager", r"endpoints|engines"),
     ("pipeline-controller", r"pipelines|sweeps"),
     ("webhook-dispatcher", r"events|webhooks"),

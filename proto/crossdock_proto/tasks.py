@@ -147,6 +147,8 @@ class TaskSpec(Contract):
     keep_checkpoints: Keep = 3
     output_model: TaskPath | None = None
     """A file or folder that the runner registers as a model when the command completes."""
+    metrics_dirs: list[TaskPath] = Field(default_factory=list, max_length=20)
+    """Folders whose TensorBoard event files and `metrics.csv` files become its scalars as they grow."""
     stop_signal: StopSignal | None = None
     """How the command is warned. Null means SIGTERM, unless it listens through the SDK."""
     patience: Duration = 900

@@ -10,10 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from crossdock import _sending
+from crossdock import _hooks, _sending
 from crossdock._api import Api, Record, default_api, new_id
 from crossdock._checkpoints.warning import Listener
-from crossdock._parameters import hook
 from crossdock._parameters.ledger import LEDGER
 from crossdock._runner.folder import AttemptFolder
 from crossdock._task_record import TaskRecord, TaskStatusEnum, TaskTypes, status_words
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 Settings = TypeVar("Settings")
 
 # From the import on, since scripts often parse their arguments before they call `Task.init`.
-hook.watch(argparse)
+_hooks.install()
 
 
 class Task(TaskRecord):

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
-from crossdock_metrics_ingest import batch, handlers, routes, summaries
+from crossdock_metrics_ingest import batch, handlers, routes, scalar_routes, summaries
 from crossdock_metrics_ingest.ingest import Ingest
 
 
@@ -30,7 +30,7 @@ SERVICE = Service(
     "metrics-ingest",
     MetricsSettings,
     wire,
-    [routes.router],
+    [routes.router, scalar_routes.router],
     Path(__file__).with_name("migrations"),
     body_limit=batch.MAX_BYTES,
 )

@@ -1,20 +1,19 @@
-"""HTTP in. The scheduler says whose a task is, so every read asks it first, as the caller."""
+"""HTTP in: batches and the console."""
 
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic_core import to_json
+from fastapi import APIRouter, Query, Request
 
 from crossdock._tracking.records import BATCH_TYPE
 from crossdock_chassis.dependencies import Db, OtherServices, OwnReplicas, Runner, Viewer, provided
-from crossdock_chassis.problems import Invalid, NotFound
-from crossdock_metrics_ingest import console, curves, summaries
+from crossdock_chassis.problems import Invalid
+from crossdock_metrics_ingest import console
 from crossdock_metrics_ingest.batch import read_batch
+from crossdock_metrics_ingest.dependencies import TeamsTask, teams_task
 from crossdock_metrics_ingest.ingest import Ingest, Label
-from crossdock_proto.base import Id, Name, Page
-from crossdock_proto.events import TaskState
-from crossdock_proto.metrics import ConsolePage, Curve, Metrics
+from crossdock_proto.base import Id
+from crossdock_proto.metrics import ConsolePage
 from crossdock_proto.routes import API
 
 router = APIRouter(prefix=API, tags=["metrics"])
@@ -23,17 +22,6 @@ _BIG = 2**53
 _SMALL_BATCH = 1024
 """Not worth a thread."""
 _BATCH_BODY = {"required": True, "content": {BATCH_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
-
-
-async def _task(task_id: str, caller: Viewer, peers: OtherServices) -> TaskState:
-    if not (task_id.isascii() and task_id.isalnum() and len(task_id) <= 32):
-        raise NotFound(
-            f'team "{caller.team}" has no task "{task_id[:64]}"', "`crossdock task list` shows the ids."
-        )
-    return await peers.get("scheduler", f"{API}/tasks/{task_id}/state", TaskState, bearer=caller.bearer)
-
-
-TeamsTask = Annotated[TaskState, Depends(_task)]
 
 
 @router.post("/attempts/{attempt_id}/batches", status_code=204, openapi_extra={"requestBody": _BATCH_BODY})
@@ -74,36 +62,10 @@ async def read_console(
     with replicas.watch(console.watch_key(task.id)) as news:
         found = await console.read(db, task.team, task.id, after, tail, attempt)
         if wait and not (found.lines or task.status.ended):
-            task = await _task(task.id, caller, peers)  # It may have ended before the watch began.
+            task = await teams_task(task.id, caller, peers)  # It may have ended before the watch began.
             if not task.status.ended:
                 await news.wait(wait)
             found = await console.read(db, task.team, task.id, found.after, None, attempt)
     return ConsolePage(
         task_id=task.id, lines=found.lines, after=found.after, total=found.total, ended=task.status.ended
     )
-
-
-@router.get("/tasks/{task_id}/scalars", response_model=Page[Curve])
-async def read_scalars(
-    task: TeamsTask,
-    db: Db,
-    title: Name | None = None,
-    series: Name | None = None,
-    max_samples: Annotated[
-        int | None, Query(ge=1, le=curves.PAGE_POINTS, description="Thin each series, keeping its spikes.")
-    ] = None,
-    times: Annotated[bool, Query(description="Also give each point's time.")] = False,
-    cursor: Annotated[str | None, Query(pattern=r"^\d{1,18}:-?\d{1,19}$")] = None,
-) -> Response:
-    """The task's curves, each one over all its attempts. Where those overlap, the later one's points are given."""
-    start = curves.Place(*map(int, cursor.split(":"))) if cursor else curves.Place()
-    wanted = curves.Selection(task.team, task.id, title, series, max_samples, times)
-    items, rest = await curves.read_page(db, wanted, start)
-    page = {"items": items, "next_cursor": f"{rest.series}:{rest.step}" if rest else None}
-    return Response(to_json(page, inf_nan_mode="strings"), media_type="application/json")
-
-
-@router.get("/tasks/{task_id}/metrics")
-async def read_metrics(task: TeamsTask, db: Db) -> Metrics:
-    """The last, lowest and highest value of each series, and the single values."""
-    return await summaries.read_metrics(db, task.team, task.id)

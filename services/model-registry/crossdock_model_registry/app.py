@@ -42,7 +42,7 @@ SERVICE = Service(
     "model-registry",
     RegistrySettings,
     wire,
-    routers=[model_routes.router, checkpoint_routes.router, file_routes.router, file_routes.internal],
+    routers=[*model_routes.ROUTERS, checkpoint_routes.router, file_routes.router, file_routes.internal],
     migrations=Path(__file__).with_name("migrations"),
     body_limit=parts.LARGEST,
 )

@@ -26,6 +26,7 @@ from crossdock_proto.models import (
 from crossdock_proto.routes import API
 
 router = APIRouter(prefix=f"{API}/models", tags=["models"])
+ROUTERS = (router,)
 
 
 @router.post("", status_code=201)

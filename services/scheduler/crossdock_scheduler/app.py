@@ -43,7 +43,7 @@ async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
         handlers.RESUME_COMMAND,
         handlers.SPANS,
     )
-    chassis.consume("model-registry", handlers.MODELS, handlers.SPANS)
+    chassis.consume("model-registry", *handlers.MODELS, handlers.SPANS)
     chassis.consume("metrics-ingest", handlers.METRICS)
     chassis.lead(lambda: Placer(db, setups, snapshots).run(chassis.replicas))
     chassis.lead(partial(deadlines.keep, db))

@@ -125,6 +125,10 @@ def run(
     output_model: Annotated[
         Optional[str], _resuming("PATH", "Register this file or folder when it completes.")
     ] = None,
+    metrics_dir: Annotated[
+        Optional[list[str]],
+        _resuming("PATH", "Record the TensorBoard and metrics.csv files in this folder. Repeatable."),
+    ] = None,
     wait: Wait = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -142,6 +146,7 @@ def run(
         "keep_checkpoints": keep_checkpoints,
         "stop_signal": stop_signal and f"SIG{stop_signal.upper().removeprefix('SIG')}",
         "output_model": output_model,
+        "metrics_dirs": metrics_dir or None,
     }
     task = {
         "id": new_id(),

@@ -1,6 +1,7 @@
 """`crossdock task`."""
 
 import shlex
+from collections.abc import Callable
 from itertools import islice
 from typing import Annotated, Optional
 
@@ -8,7 +9,7 @@ import typer
 
 from crossdock import _sending
 from crossdock._api import Record, default_api, new_id
-from crossdock._cli import checkpoints, following, journey, output, run, task_output
+from crossdock._cli import checkpoints, following, journey, output, run, task_metrics, task_plots
 from crossdock._cli.output import JsonFlag
 from crossdock._cli.setup import describe_resources
 from crossdock._cli.task_output import TaskId
@@ -193,7 +194,15 @@ def delete(task: TaskId) -> None:
     output.note("Deleted.")
 
 
-for _command in (following.logs, task_output.metrics, why, journey.journey, checkpoints.checkpoints):
+_ELSEWHERE: tuple[Callable[..., None], ...] = (
+    following.logs,
+    task_metrics.metrics,
+    *task_plots.COMMANDS,
+    why,
+    journey.journey,
+    checkpoints.checkpoints,
+)
+for _command in _ELSEWHERE:
     app.command()(_command)
 
 

@@ -19,6 +19,8 @@ MAX_NAME = 256
 MAX_LINE = 16 * 1024
 MAX_POINTS = 8192
 STEP_RANGE = range(-(2**63), 2**63)
+MACHINE = ":monitor:"
+"""Begins the title of a series that tells of a machine, not of the training. Its steps are seconds since 1970."""
 
 STREAMS = ("stdout", "stderr", "crossdock")
 ENDS = ("\n", "", "\r")

@@ -1,0 +1,5 @@
+"""`crossdock task plots`."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()
