@@ -4,8 +4,9 @@ from array import array
 
 import pytest
 
-from crossdock_metrics_ingest.points import Points, pieces, thinned
+from crossdock_metrics_ingest.points import Points, pieces
 from crossdock_metrics_ingest.summaries import summarize
+from crossdock_metrics_ingest.thinning import thinned
 from crossdock_proto.base import new_id
 from crossdock_proto.metrics import Metrics, SeriesState
 

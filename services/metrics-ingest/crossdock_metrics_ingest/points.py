@@ -1,4 +1,4 @@
-"""A series' points as columns: merging, thinning and packing them. Pure."""
+"""A series' points as columns: merging and packing them. Pure."""
 
 import math
 import operator
@@ -93,27 +93,6 @@ def extremes(values: Iterable[float | None]) -> tuple[float | None, float | None
     """The lowest and the highest, passing over NaN."""
     numbers = [value for value in values if value is not None and value == value]
     return (min(numbers), max(numbers)) if numbers else (None, None)
-
-
-def thinned(points: Points, most: int) -> Points:
-    """At most `most` points: the ends, and from each stretch between them its two most telling points."""
-    count = len(points)
-    if count <= most:
-        return points
-    places = {0, count - 1} if most > 1 else {count - 1}
-    stretches = (most - 2) // 2
-    for stretch in range(stretches):
-        start, end = (1 + (count - 2) * edge // stretches for edge in (stretch, stretch + 1))
-        places.update(start + place for place in _telling(points.values[start:end].tolist()))
-    return points.picked(sorted(places))
-
-
-def _telling(values: list[float]) -> tuple[int, int]:
-    """The places of the lowest and the highest; where there is a NaN, of it and the largest in size."""
-    if math.isnan(sum(values)) and True in (gaps := list(map(math.isnan, values))):
-        sizes = [-1 if gap else abs(value) for gap, value in zip(gaps, values, strict=True)]
-        return gaps.index(True), sizes.index(max(sizes))
-    return values.index(min(values)), values.index(max(values))
 
 
 def figure(value: float | None) -> Figure:

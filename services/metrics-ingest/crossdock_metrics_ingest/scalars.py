@@ -6,8 +6,10 @@ from typing import Any
 
 from crossdock_chassis.database import Transaction
 from crossdock_metrics_ingest.batch import SeriesName
+from crossdock_metrics_ingest.curves import OVERLAPPING
 from crossdock_metrics_ingest.points import CHUNK_POINTS, Points, extremes, pieces, settled
 from crossdock_metrics_ingest.starts import Start, cut, new_start, not_void
+from crossdock_metrics_ingest.thinning import outline_and_sketch
 
 _MOST_LOOSE = 16
 """A slow task's batches each add a small chunk. Joining them only now and then spares rewriting the last."""
@@ -47,16 +49,11 @@ _SAVE = f"""
 UPDATE series SET ({_COLUMNS.removeprefix("key, ")}) = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11) WHERE key = $1
 """
 _ADD_CHUNK = """
-INSERT INTO chunks (series, first_step, last_step, low, high, points, steps, figures, times, attempts)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+INSERT INTO chunks (series, first_step, last_step, low, high, points, steps, figures, times, attempts, outline, sketch)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
 """
-# The chunks that overlap steps $2 to $3. The bound on last_step ends the index scan at the first that reaches $3.
-_OVERLAPPING = """
-series = $1 AND last_step >= $2 AND first_step <= $3
-AND last_step <= coalesce((SELECT min(last_step) FROM chunks WHERE series = $1 AND last_step >= $3), $3)
-"""
-_RANGES = f"SELECT first_step, last_step FROM chunks WHERE {_OVERLAPPING} ORDER BY last_step"
-_TAKE_CHUNKS = f"DELETE FROM chunks WHERE {_OVERLAPPING} RETURNING last_step, steps, figures, times, attempts"
+_RANGES = f"SELECT first_step, last_step FROM chunks WHERE {OVERLAPPING} ORDER BY last_step"
+_TAKE_CHUNKS = f"DELETE FROM chunks WHERE {OVERLAPPING} RETURNING last_step, steps, figures, times, attempts"
 _TOTALS = "SELECT coalesce(sum(points), 0), max(last_step), min(low), max(high) FROM chunks WHERE series = $1"
 _EXTREMES = "SELECT min(low), max(high) FROM chunks WHERE series = $1"
 
@@ -110,7 +107,8 @@ async def _begin(tx: Transaction, series: Series, start: Start) -> None:
 
 
 def _row(series: Series, chunk: Points) -> ChunkRow:
-    return series.key, chunk.steps[0], chunk.steps[-1], *extremes(chunk.values), len(chunk), *chunk.packed()
+    ranges = chunk.steps[0], chunk.steps[-1], *extremes(chunk.values)
+    return series.key, *ranges, len(chunk), *chunk.packed(), *outline_and_sketch(chunk)
 
 
 async def _place(tx: Transaction, series: Series, points: Points) -> list[ChunkRow]:

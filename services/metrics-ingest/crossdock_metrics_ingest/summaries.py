@@ -4,6 +4,7 @@ import asyncio
 
 from pydantic_core import to_json
 
+from crossdock._tracking.records import MACHINE
 from crossdock_chassis.database import Database, Queries, Transaction
 from crossdock_chassis.replicas import Replicas
 from crossdock_metrics_ingest.points import figure
@@ -20,7 +21,7 @@ _FIGURE_BYTES = 32
 
 _SERIES = """
 SELECT title, name, last, low, high, last_step, points, starts FROM series JOIN tasks ON tasks.key = task
-WHERE team = $1 AND id = $2 ORDER BY series.key LIMIT $3
+WHERE team = $1 AND id = $2 AND starts_with(title, $4) = $5 ORDER BY series.key LIMIT $3
 """
 _VALUES = """
 SELECT name, value FROM single_values JOIN tasks ON tasks.key = task
@@ -32,8 +33,11 @@ SELECT attempt, step FROM resumptions JOIN tasks ON tasks.key = task WHERE team 
 _CLAIM = "UPDATE tasks SET summary_due = false WHERE key = $1 AND summary_due RETURNING team, id"
 
 
-async def read_metrics(db: Queries, team: str, task_id: str, most: int | None = None) -> Metrics:
+async def read_metrics(
+    db: Queries, team: str, task_id: str, most: int | None = None, *, machine: bool = False
+) -> Metrics:
     """Series are in the order in which they were first reported."""
+    rows = await db.fetch(_SERIES, team, task_id, most, MACHINE, machine)
     series = [
         SeriesState(
             title=title,
@@ -45,8 +49,10 @@ async def read_metrics(db: Queries, team: str, task_id: str, most: int | None = 
             points=points,
             starts=[AttemptStep(**start) for start in described(starts)],
         )
-        for title, name, last, low, high, step, points, starts in await db.fetch(_SERIES, team, task_id, most)
+        for title, name, last, low, high, step, points, starts in rows
     ]
+    if machine:
+        return Metrics(task_id=task_id, series=series)
     values = {name: figure(value) for name, value in await db.fetch(_VALUES, team, task_id, most)}
     resumed = [AttemptStep(**row) for row in await db.fetch(_RESUMPTIONS, team, task_id)]
     return Metrics(task_id=task_id, series=series, values=values, resumed=resumed)

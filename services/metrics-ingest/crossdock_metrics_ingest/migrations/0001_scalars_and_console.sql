@@ -58,13 +58,16 @@ CREATE TABLE chunks (
     low float8,
     high float8,
     points int NOT NULL,
+    sketch bytea NOT NULL,  -- this and the next are as thinning.py says
+    outline bytea NOT NULL,
     steps bytea NOT NULL,
     figures bytea NOT NULL,
     times bytea NOT NULL,
     attempts bytea NOT NULL,
     PRIMARY KEY (series, last_step)
 );
-ALTER TABLE chunks ALTER figures SET STORAGE EXTERNAL;
+ALTER TABLE chunks ALTER figures SET STORAGE EXTERNAL, ALTER sketch SET STORAGE PLAIN,
+    ALTER outline SET STORAGE PLAIN;
 
 CREATE TABLE single_values (
     task bigint NOT NULL REFERENCES tasks ON DELETE CASCADE,
