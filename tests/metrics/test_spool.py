@@ -150,7 +150,7 @@ def test_memory_is_bounded_while_the_disk_takes_nothing_and_the_loss_is_told(tmp
     spool.add(records.Lines("stdout", "room again", "\n", 0))
 
     kept = len(spooled(blocked, records.Lines)) - 2
-    assert f"{100 - kept} records of scalars or console were lost" in printed(blocked, "crossdock")
+    assert f"{100 - kept} records of the task's output were lost" in printed(blocked, "crossdock")
     assert printed(blocked).endswith("room again\n")
 
 

@@ -282,6 +282,26 @@ class TaskRecord:
     def get_last_scalar_metrics(self) -> dict[str, dict[str, dict[str, float]]]:
         return reading.last_scalar_metrics(self._api, self.id)
 
+    def get_reported_plots(self, max_iterations: int | None = None) -> list[Record]:
+        """Tables and figures, each with its Plotly JSON in `plot_str`: of each series, the last iteration or more."""
+        from crossdock._plots.reading import reported_plots
+
+        return reported_plots(self._api, self.id, max_iterations or 1)
+
+    def get_debug_samples(
+        self, title: str, series: str, n_last_iterations: int | None = None
+    ) -> list[Record]:
+        """A series' images, texts and media, last iteration first. `get_plot_content` fetches one."""
+        from crossdock._plots.reading import debug_samples
+
+        return debug_samples(self._api, self.id, title, series, n_last_iterations)
+
+    def get_plot_content(self, plot_id: str) -> bytes:
+        """The file of any plot or sample, by its `id`."""
+        from crossdock._plots.reading import content
+
+        return content(self._api, self.id, plot_id)
+
     def _parameters(self) -> Record:
         return dict(self.export_task()["parameters"])
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
-from crossdock_metrics_ingest import batch, handlers, routes, scalar_routes, summaries
+from crossdock_metrics_ingest import batch, handlers, plot_routes, plots, routes, scalar_routes, summaries
 from crossdock_metrics_ingest.ingest import Ingest
 
 
@@ -17,20 +17,24 @@ class MetricsSettings(Settings):
     """How long after an attempt's end its batches are still taken."""
     console_bytes: int = Field(2**30, ge=2**16)
     """How much of a task's console is kept."""
+    plot_bytes: int = Field(2**31, ge=2**16, le=2**60)
+    """How much of a task's plots is kept."""
 
 
 async def wire(chassis: Chassis, settings: MetricsSettings) -> None:
     late_window = timedelta(seconds=settings.late_batch_seconds)
-    chassis.provide(Ingest(chassis.database, chassis.standings, late_window, settings.console_bytes))
+    limits = settings.console_bytes, settings.plot_bytes
+    chassis.provide(Ingest(chassis.database, chassis.standings, late_window, *limits))
     chassis.consume("scheduler", *handlers.HANDLERS)
     chassis.lead(partial(summaries.keep_publishing, chassis.database, chassis.replicas))
+    chassis.lead(partial(plots.keep_dropping_unfinished, chassis.database))
 
 
 SERVICE = Service(
     "metrics-ingest",
     MetricsSettings,
     wire,
-    [routes.router, scalar_routes.router],
+    [routes.router, scalar_routes.router, plot_routes.router],
     Path(__file__).with_name("migrations"),
     body_limit=batch.MAX_BYTES,
 )

@@ -29,6 +29,7 @@ class Batch:
     scalars: dict[SeriesName, Points] = field(default_factory=dict)
     values: dict[str, records.SingleValue] = field(default_factory=dict)
     console: list[records.Lines] = field(default_factory=list)
+    plots: list[records.PlotPiece] = field(default_factory=list)
     resumed_at: int | None = None
 
 
@@ -51,6 +52,8 @@ def read_batch(body: bytes, attempt: int) -> Batch:
                 batch.values[record.name] = record
             case records.Lines():
                 batch.console.append(record)
+            case records.PlotPiece():
+                batch.plots.append(record)
             case records.Resumed() if batch.resumed_at is None:
                 batch.resumed_at = record.step
     batch.scalars = {name: settled(points) for name, points in scalars.items()}

@@ -7,7 +7,7 @@ from crossdock._tracking.records import Lines
 from crossdock_chassis.database import Database, Transaction
 from crossdock_chassis.peers import Standings
 from crossdock_chassis.problems import Conflict
-from crossdock_metrics_ingest import console, scalars, summaries
+from crossdock_metrics_ingest import console, plots, scalars, summaries
 from crossdock_metrics_ingest.batch import Batch
 from crossdock_proto.attempts import Standing
 from crossdock_proto.base import now
@@ -60,6 +60,7 @@ class Ingest:
     standings: Standings
     late_window: timedelta
     console_bytes: int
+    plot_bytes: int
 
     async def admit(self, attempt_id: str) -> Standing:
         standing = await self.standings.of(attempt_id, max_age=5)
@@ -76,6 +77,9 @@ class Ingest:
                 if batch.resumed_at is not None:
                     await tx.execute(_RESUME, task.key, standing.number, batch.resumed_at)
                 lines = batch.console + await _add_metrics(tx, task, standing.number, batch)
+                if batch.plots:
+                    origin = task.key, standing.number, label.node
+                    lines += await plots.add(tx, *origin, batch.plots, self.plot_bytes)
                 if lines:
                     await console.add(tx, task.key, standing.number, label.node, lines, self.console_bytes)
                     tx.notify(console.watch_key(standing.task_id))

@@ -35,7 +35,7 @@ async def add_batch(
     node: Annotated[int, Query(ge=0, lt=2**31, description="The node's rank in its attempt.")] = 0,
     last: Annotated[bool, Query(description="The source has no more to send.")] = False,
 ) -> None:
-    """Store scalars and console. The answer comes once they are committed, and a repeat changes nothing."""
+    """Store scalars, console and plots. The answer comes once they are committed, and a repeat changes nothing."""
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != BATCH_TYPE:
         raise Invalid(f"a batch's Content-Type must be {BATCH_TYPE}")
     standing, body = await ingest.admit(attempt_id), await request.body()

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any, SupportsFloat, SupportsInt
 
+from crossdock._tracking.plot_logger import PlotLogger
 from crossdock._tracking.records import STEP_RANGE, SingleValue, check_name
 from crossdock._tracking.spool import Spool, now
 from crossdock.errors import Invalid
@@ -15,10 +16,11 @@ _NOT_A_NUMBER = (TypeError, ValueError, OverflowError, RuntimeError)
 _LEAST_STEP, _STEP_LIMIT = STEP_RANGE.start, STEP_RANGE.stop
 
 
-class Logger:
-    """Reports a task's numbers and text. No call waits for the network. Get one from `task.get_logger()`."""
+class Logger(PlotLogger):
+    """Reports a task's numbers, text and plots. No call waits for the network. Get one from `task.get_logger()`."""
 
     def __init__(self, spool: Spool) -> None:
+        super().__init__(spool.folder)
         self._spool = spool
         self._checked: set[tuple[str, str]] = set()
 
@@ -64,7 +66,12 @@ class Logger:
     def flush(self, wait: bool = False) -> bool:
         """Write all that was reported to the spool, from where it is shipped even if this process dies."""
         self._spool.flush()
-        return not self._spool.behind
+        self._plots.flush()
+        return not (self._spool.behind or self._plots.behind)
+
+    def _place(self, title: str, series: str, iteration: SupportsInt | None) -> tuple[str, str, int]:
+        names = _name(title, "title"), _name(series, "series")
+        return (*names, 0 if iteration is None else _step(iteration, names))
 
 
 def _name(given: object, what: str) -> str:

@@ -6,12 +6,13 @@ know, so a new kind needs no new version. docs/tracking.md has the layout.
 
 from __future__ import annotations
 
+import re
 import struct
 import sys
 import zlib
 from array import array
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Union
 
 BATCH_TYPE = "application/vnd.crossdock.batch.v1"
 MAX_PAYLOAD = 256 * 1024
@@ -26,13 +27,20 @@ STREAMS = ("stdout", "stderr", "crossdock")
 ENDS = ("\n", "", "\r")
 """After a line's text: it is whole, the stream's next entry continues it, or that entry draws over it."""
 
+PLOT_KINDS = ("table", "figure", "image", "text", "media")
+PLOT_FORMAT = "[a-z0-9]{1,16}"
+MAX_PLOT = 64 * 1024 * 1024
+PIECE_BYTES = 128 * 1024
+"""Of each piece of a plot but its last."""
+
 _MAGIC = b"\xcd\xd0"
 _HEADER = struct.Struct("<2sIIB")
-_SCALARS, _SINGLE_VALUE, _LINES, _RESUMED = 1, 2, 3, 4
+_SCALARS, _SINGLE_VALUE, _LINES, _RESUMED, _PLOT_PIECE = 1, 2, 3, 4, 5
 _SCALARS_HEAD = struct.Struct("<HHI")
 _SINGLE_VALUE_HEAD = struct.Struct("<qd")
 _LINES_HEAD = struct.Struct("<qBB")
 _RESUMED_HEAD = struct.Struct("<q")
+_PLOT_PIECE_HEAD = struct.Struct("<16sqqiIHB16sHH")
 
 
 class Scalars(NamedTuple):
@@ -65,6 +73,28 @@ class Resumed(NamedTuple):
     step: int
 
 
+class PlotPiece(NamedTuple):
+    """Each piece describes its plot, so that pieces may arrive in any order."""
+
+    id: str
+    kind: str
+    format: str
+    """The extension that a file of it has."""
+    title: str
+    series: str
+    iteration: int
+    time: int
+    history: int
+    """How many of its kind, title and series are kept. With 0, all are."""
+    size: int
+    number: int
+    """From 0."""
+    data: bytes
+
+
+Decoded = Union[Scalars, SingleValue, Lines, Resumed, PlotPiece]
+
+
 class Scan(NamedTuple):
     records: list[bytes]
     consumed: int
@@ -85,7 +115,7 @@ def unpack_column(code: str, data: bytes | bytearray) -> array[Any]:
     return column
 
 
-def encode(record: Scalars | SingleValue | Lines | Resumed) -> bytes:
+def encode(record: Decoded) -> bytes:
     if isinstance(record, Scalars):
         title, series = record.title.encode(), record.series.encode()
         kind, head = _SCALARS, _SCALARS_HEAD.pack(len(title), len(series), len(record.steps))
@@ -96,6 +126,8 @@ def encode(record: Scalars | SingleValue | Lines | Resumed) -> bytes:
         body = record.name.encode()
     elif isinstance(record, Resumed):
         kind, head, body = _RESUMED, _RESUMED_HEAD.pack(record.step), b""
+    elif isinstance(record, PlotPiece):
+        kind, head, body = _PLOT_PIECE, _describe_piece(record), record.data
     else:
         kind = _LINES
         head = _LINES_HEAD.pack(record.time, STREAMS.index(record.stream), ENDS.index(record.end))
@@ -139,7 +171,7 @@ def split(data: bytes, most: int) -> list[bytes]:
     return records
 
 
-def decode(record: bytes) -> Scalars | SingleValue | Lines | Resumed | None:
+def decode(record: bytes) -> Decoded | None:
     """None for a kind that this release does not know. Raises ValueError for one that is malformed."""
     kind, payload = record[_HEADER.size - 1], record[_HEADER.size :]
     try:
@@ -154,9 +186,15 @@ def decode(record: bytes) -> Scalars | SingleValue | Lines | Resumed | None:
             return Lines(STREAMS[stream], text, ENDS[end], time)
         if kind == _RESUMED:
             return Resumed(*_RESUMED_HEAD.unpack_from(payload))
+        if kind == _PLOT_PIECE:
+            return _decode_piece(payload)
     except (struct.error, IndexError):
         raise ValueError(f"a record of kind {kind} is malformed") from None
     return None
+
+
+def piece_count(size: int) -> int:
+    return max(1, -(-size // PIECE_BYTES))
 
 
 def check_name(name: str) -> str:
@@ -180,4 +218,39 @@ def _decode_scalars(payload: bytes) -> Scalars:
         unpack_column("q", payload[at : at + size]),
         unpack_column("d", payload[at + size : at + 2 * size]),
         unpack_column("q", payload[at + 2 * size :]),
+    )
+
+
+def _describe_piece(piece: PlotPiece) -> bytes:
+    title, series = piece.title.encode(), piece.series.encode()
+    numbers = piece.time, piece.iteration, piece.history, piece.size, piece.number
+    words = PLOT_KINDS.index(piece.kind), piece.format.encode(), len(title), len(series)
+    return _PLOT_PIECE_HEAD.pack(bytes.fromhex(piece.id), *numbers, *words) + title + series
+
+
+def _decode_piece(payload: bytes) -> PlotPiece:
+    head = _PLOT_PIECE_HEAD.unpack_from(payload)
+    plot_id, time, iteration, history, size, number, kind, padded, title_size, series_size = head
+    series_at = _PLOT_PIECE_HEAD.size + title_size
+    data, extension = payload[series_at + series_size :], padded.rstrip(b"\0").decode()
+    if size > MAX_PLOT:
+        raise ValueError(f"a plot is over {MAX_PLOT // 2**20} MiB")
+    if number >= piece_count(size) or len(data) != min(PIECE_BYTES, size - number * PIECE_BYTES):
+        raise ValueError("a piece of a plot does not fit its place")
+    if not re.fullmatch(PLOT_FORMAT, extension):
+        raise ValueError("a plot's format is not a file extension")
+    title = check_name(payload[_PLOT_PIECE_HEAD.size : series_at].decode())
+    series = check_name(payload[series_at : series_at + series_size].decode())
+    return PlotPiece(
+        plot_id.hex(),
+        PLOT_KINDS[kind],
+        extension,
+        title,
+        series,
+        iteration,
+        time,
+        history,
+        size,
+        number,
+        data,
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from crossdock._tracking.records import MAX_POINTS, Lines, Resumed, Scalars, SingleValue, encode
+from crossdock._tracking.records import MAX_POINTS, Decoded, Lines, Scalars, encode
 
 if TYPE_CHECKING:
     from crossdock._tracking.console import Console
@@ -69,7 +69,7 @@ class Spool:
         elif not self._flush_asked:
             self._flush_soon()
 
-    def add(self, *records: SingleValue | Lines | Resumed) -> None:
+    def add(self, *records: Decoded) -> None:
         with self._lock:
             for record in records:
                 self._keep(encode(record))
@@ -127,7 +127,7 @@ class Spool:
             self._dropped += 1
             return
         if self._dropped:
-            text = f"The spool's disk was full: {self._dropped} records of scalars or console were lost."
+            text = f"The spool's disk was full: {self._dropped} records of the task's output were lost."
             record, self._dropped = encode(Lines("crossdock", text, "\n", now())) + record, 0
         self._unwritten.append(record)
         self._unwritten_bytes += len(record)
