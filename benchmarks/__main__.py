@@ -21,6 +21,7 @@ from benchmarks import (
     pipelines,
     webhooks,
 )
+from benchmarks.tracking import scalars
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
@@ -31,6 +32,7 @@ _LOADS = {
     "failover": failover.measure,
     "pipelines": pipelines.measure,
     "webhooks": webhooks.measure,
+    "scalars": scalars.measure,
 }
 NAMES = (*_WITH_LABS, *_LOADS)
 

@@ -1,0 +1,1 @@
+"""Scalars beside MLflow and clearml."""
