@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from crossdock_proto.aliases import ModelReference
 from crossdock_proto.attempts import Failure
 from crossdock_proto.base import Contract, Id, Line, Name, Slug, Text, new_id
 from crossdock_proto.messages import MessageType
@@ -26,12 +27,6 @@ def _fits_a_url(name: str) -> str:
             "and underscores, starting with a letter or digit"
         )
     return name
-
-
-def _starts_an_id(text: str) -> str:
-    if not re.fullmatch("[0-9a-fA-F]{1,32}", text):
-        raise ValueError("give a model's id or the start of it; `crossdock model list` shows the ids")
-    return text
 
 
 def _takes_the_port(command: list[str]) -> list[str]:
@@ -52,8 +47,6 @@ def _one_node(host: str) -> str:
 
 
 EndpointName = Annotated[str, AfterValidator(_fits_a_url)]
-ModelId = Annotated[str, AfterValidator(_starts_an_id)]
-"""A model's id, or a unique prefix of it."""
 ReplicaCount = Annotated[int, Field(ge=0, le=100)]
 
 
@@ -150,7 +143,8 @@ class Endpoint(EndpointState):
 
 class NewEndpoint(Contract):
     id: Id = Field(default_factory=new_id)
-    model_id: ModelId
+    model_id: ModelReference
+    """An id or the start of it, `NAME@v3`, `NAME@latest` or `NAME@ALIAS`. It is resolved once."""
     name: EndpointName | None = None
     """Unique in the team. Default: made from the model's name."""
     queue: Name
@@ -166,7 +160,7 @@ class NewEndpoint(Contract):
 class EndpointEdit(Contract):
     """Any edit, even an empty one, also ends the pause after a failure."""
 
-    model_id: ModelId | None = None
+    model_id: ModelReference | None = None
     replica_count: ReplicaCount | None = None
 
 

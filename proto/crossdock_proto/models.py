@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from crossdock_proto.aliases import ModelReference
 from crossdock_proto.base import Contract, Digest, File, Id, Line, Name, Tags, Text, new_id
 from crossdock_proto.files import OutputUri
 from crossdock_proto.messages import MessageType
@@ -78,6 +79,29 @@ class ModelDetails(Contract):
     """Where it came from, or the address that another client knows it by."""
 
 
+class ModelSource(Contract):
+    """Where a model was imported from."""
+
+    uri: Annotated[Line, Field(max_length=2048)]
+    """`hf://ORG/NAME`, or a folder's `file://` URI."""
+    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
+    revision: Name | None = None
+    """The branch or tag that was asked for."""
+    license: Name | None = None
+    """As the model's card states it."""
+
+
+class Adapter(Contract):
+    """Weights that work only on top of another model."""
+
+    kind: str
+    """PEFT's name for the method, in lower case, such as `lora`; or `unknown`."""
+    base_id: Id | None
+    """Null if the registry did not have its base."""
+    base_name: str | None
+    """What its `adapter_config.json` calls the base."""
+
+
 class NewModel(ModelDetails):
     """Its files must be stored first."""
 
@@ -86,8 +110,11 @@ class NewModel(ModelDetails):
     project: Name | None = None
     """Default: the task's, or `Default`."""
     task_id: Id | None = None
-    """Default: the task whose token this is."""
-    parent: Id | None = None
+    """Default: the task whose token this is, unless the model is imported."""
+    parent: ModelReference | None = None
+    """Default: an adapter's base, or the task's only input model."""
+    source: ModelSource | None = None
+    """If the name has a version with these files from this source and commit, that one is returned."""
     framework: Name | None = None
     tags: Tags = Field(default_factory=list)
     system_tags: Tags = Field(default_factory=list)
@@ -126,6 +153,10 @@ class ModelState(Contract):
     """The number of the task's attempt that made it."""
     parent: Id | None
     """The model that it was made from."""
+    adapter: Adapter | None = None
+    source: ModelSource | None = None
+    aliases: list[str] = Field(default_factory=list)
+    """Those that point at it. They have events of their own, and do not change `revision`."""
     iteration: int | None
     published: bool
     """Its authors call it finished."""
@@ -140,6 +171,10 @@ class ModelState(Contract):
     """Of its `upload` span. An endpoint continues the trace from there."""
     created_at: datetime
     updated_at: datetime
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}@v{self.version}"
 
 
 class Model(ModelDetails, ModelState):
@@ -162,10 +197,6 @@ class ModelEdit(Contract):
     metadata: Metadata | None = None
 
 
-class Lineage(Contract):
-    models: list[ModelState]
-    """The model, its parent, and so on, up to 100. Each names the task that made it."""
-
-
 MODEL_REGISTERED = MessageType("model.registered", ModelState, "A model was stored whole.")
 MODEL_UPDATED = MessageType("model.updated", ModelState, "A model's tags or details changed.")
+MODEL_DELETED = MessageType("model.deleted", ModelState, "A model was deleted.")

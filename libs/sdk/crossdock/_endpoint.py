@@ -49,6 +49,7 @@ class Endpoint:
     ) -> Endpoint:
         """Returns at once; `wait` waits until it answers.
 
+        `model_id` may be `NAME@ALIAS`, which is resolved now: the endpoint stays when the alias moves.
         `engine` is "vllm", "transformers" or your own, as `{"command": [...], "requirements": "..."}`.
         Default: vLLM if the queue gives a GPU, and otherwise transformers.
         """

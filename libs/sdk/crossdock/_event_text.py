@@ -34,6 +34,8 @@ def describe(event: Mapping[str, Any]) -> str:
 def _what(noun: str, subject: str, data: Mapping[str, Any]) -> str:
     if noun == "checkpoint":
         return f"Checkpoint at step {data['step']} of task {data['task_id'][:8]}"
+    if noun == "alias":
+        return f"Alias {data['name']}@{data['alias']}"
     if noun == "attempt":
         return f"Attempt {data['number']} of task {data['task_id'][:8]}"
     if noun == "step":
@@ -51,6 +53,9 @@ def _detail(noun: str, verb: str, data: Mapping[str, Any]) -> str:
         return str(failure["message"])
     if isinstance(best, Mapping) and verb == "completed":
         return f"trial {best['number']} is the best, with {data['objective']} at {best['value']}"
+    if noun == "alias":
+        ends = (("from", data["previous_version"]), ("to", data["version"]))
+        return " ".join([*(f"{word} v{version}" for word, version in ends if version), f"by {data['user']}"])
     if noun == "model":
         return f"tagged {', '.join(data['tags'])}" if data["tags"] else ""
     if (noun, verb) == ("attempt", "placed"):

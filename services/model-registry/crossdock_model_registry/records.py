@@ -7,7 +7,7 @@ from crossdock_chassis.problems import Conflict, Invalid
 from crossdock_proto.attempts import Standing
 from crossdock_proto.checkpoints import CheckpointState, NewCheckpoint
 from crossdock_proto.identity import Identity
-from crossdock_proto.models import Model, ModelEdit, ModelFile, NewModel, manifest_digest
+from crossdock_proto.models import Adapter, Model, ModelEdit, ModelFile, NewModel, manifest_digest
 from crossdock_proto.traces import Span
 
 _MOST_TAGS = 100
@@ -44,8 +44,21 @@ def upload_span(new: NewModel, standing: Standing, at: datetime) -> Span:
     ).ended(at)
 
 
+def likely_parent(adapter: Adapter | None, inputs: Sequence[str]) -> str | None:
+    """For a model that states none."""
+    if adapter:
+        return adapter.base_id
+    return inputs[0] if len(inputs) == 1 else None
+
+
 def registered(
-    new: NewModel, by: Identity, version: int, attempt: int | None, span: Span | None, at: datetime
+    new: NewModel,
+    by: Identity,
+    version: int,
+    attempt: int | None,
+    adapter: Adapter | None,
+    span: Span | None,
+    at: datetime,
 ) -> Model:
     stated = {name: value for name, value in new if name in Model.model_fields}
     return Model.model_validate(
@@ -58,6 +71,7 @@ def registered(
             "revision": 1,
             "tags": list(dict.fromkeys(new.tags)),
             "attempt": attempt,
+            "adapter": adapter,
             "digest": manifest_digest(new.files),
             "size": sum(file.size for file in new.files),
             "file_count": len(new.files),

@@ -5,6 +5,7 @@ from crossdock_proto.base import new_id
 from crossdock_proto.code import Packages
 from crossdock_proto.endpoints import Engine
 from crossdock_proto.events import EnqueueTask
+from crossdock_proto.models import ModelState
 from crossdock_proto.resources import Resources
 from crossdock_proto.tasks import NewTask, TaskType
 from crossdock_serving_manager.records import StoredEndpoint
@@ -44,6 +45,16 @@ def choose(asked: Engine | str | None, shape: Resources) -> Engine:
             f"Use {' or '.join(CATALOGUE)}, or give a command of your own.",
         )
     return CATALOGUE[asked.lower()]
+
+
+def require_fit(engine: Engine, model: ModelState) -> None:
+    """A replica is given one model's files. An engine of the user's own may know where to find the base."""
+    if model.adapter and any(engine.command == each.command for each in CATALOGUE.values()):
+        raise Invalid(
+            f"{model.title} is an adapter, and the {engine.name} engine needs a whole model",
+            "Merge it into its base (PEFT's merge_and_unload) and register that, "
+            "or give a command of your own that loads both.",
+        )
 
 
 def enqueue_replica(endpoint: StoredEndpoint, task_id: str) -> EnqueueTask:

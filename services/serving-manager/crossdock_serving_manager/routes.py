@@ -23,13 +23,22 @@ from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import Conflict, Forbidden, NotFound
 from crossdock_chassis.service import Chassis
 from crossdock_proto.base import Id, Page, new_id, now
-from crossdock_proto.endpoints import Endpoint, EndpointEdit, Engine, NewEndpoint, Reach, ReplicaReport, Route
-from crossdock_proto.models import Model
+from crossdock_proto.endpoints import (
+    Endpoint,
+    EndpointEdit,
+    EndpointState,
+    Engine,
+    NewEndpoint,
+    Reach,
+    ReplicaReport,
+    Route,
+)
+from crossdock_proto.models import ModelState
 from crossdock_proto.resources import Resources
 from crossdock_proto.routes import API, INTERNAL
 from crossdock_proto.setup import QueueView
 from crossdock_proto.traces import Span
-from crossdock_serving_manager import changes, engines, status, store
+from crossdock_serving_manager import changes, engines, registry, status, store
 from crossdock_serving_manager.keeper import Keeper
 from crossdock_serving_manager.naming import choose_name
 from crossdock_serving_manager.records import StoredEndpoint
@@ -53,8 +62,9 @@ async def create_endpoint(
     new: NewEndpoint, caller: Member, db: Db, peers: OtherServices, keeper: Keeping, parent: TraceParent
 ) -> Endpoint:
     """Serve a model. A model, queue or engine that cannot be used is refused at once."""
-    model = await _model(peers, caller, new.model_id)
+    model = await registry.find(peers, caller, new.model_id)
     engine = engines.choose(new.engine, new.resources.over(await _queue_shape(peers, caller, new.queue)))
+    engines.require_fit(engine, model)
     at = now()
     endpoint = StoredEndpoint(
         id=new.id,
@@ -76,6 +86,7 @@ async def create_endpoint(
     trial = engines.enqueue_replica(endpoint, new_id())
     await peers.call("scheduler", "POST", f"{INTERNAL}/enqueue-checks", body=trial)
     async with db.transaction() as tx:
+        await registry.claim(tx, peers, model)
         taken = await store.lock_names(tx, caller.team)
         if earlier := await store.get(tx, new.id):
             if earlier.team != caller.team:
@@ -129,13 +140,16 @@ async def update_endpoint(
     parent: TraceParent,
 ) -> Endpoint:
     """The URL stays. The present replicas serve until those of a new model do."""
-    model = await _model(peers, caller, edit.model_id) if edit.model_id else None
+    model = await registry.find(peers, caller, edit.model_id) if edit.model_id else None
     async with db.transaction() as tx:
+        if model:
+            await registry.claim(tx, peers, model)
         before = await _lock(tx, caller, endpoint_id)
         endpoint = before.but(setback=None)
         if edit.replica_count is not None:
             endpoint = endpoint.but(replica_count=edit.replica_count)
         if model and model.id != endpoint.model_id:
+            engines.require_fit(endpoint.engine, model)
             span = _span(endpoint.id, model, caller, parent, now())
             endpoint = endpoint.but(
                 model_id=model.id, model_name=model.name, project=model.project, span=span
@@ -174,6 +188,16 @@ async def list_routes(caller: Peer, db: Db) -> Page[Route]:
     return Page(items=[status.route(endpoint) for endpoint in await store.everything(db)])
 
 
+@internal.get("/teams/{team}/models/{model_id}/endpoints")
+async def list_model_endpoints(
+    team: str, model_id: Id, caller: Peer, db: Db, keeper: Keeping
+) -> Page[EndpointState]:
+    """Those that need the model: stopped ones too, and those that have yet to leave it for another."""
+    async with db.transaction() as tx:
+        endpoints = await store.users_of(tx, team, model_id)
+    return Page(items=[EndpointState.read(dict(keeper.view(endpoint))) for endpoint in endpoints])
+
+
 @internal.put("/replicas/{task_id}/reach", status_code=204)
 async def report_reach(task_id: Id, reach: Reach, caller: Peer, db: Db, keeper: Keeping) -> None:
     async with db.transaction() as tx:
@@ -191,17 +215,15 @@ def _present(endpoint: StoredEndpoint | None) -> StoredEndpoint:
     return endpoint
 
 
-async def _model(peers: Peers, caller: Caller, model_id: str) -> Model:
-    return await peers.get("model-registry", f"{API}/models/{model_id}", Model, bearer=caller.bearer)
-
-
 async def _queue_shape(peers: Peers, caller: Caller, name: str) -> Resources:
     """Empty for a queue that the team lacks: the scheduler's own check says best what is wrong with it."""
     queues = await peers.get("scheduler", f"{API}/queues", Page[QueueView], bearer=caller.bearer)
     return next((queue.resources for queue in queues.items if queue.name == name), Resources())
 
 
-def _span(endpoint_id: str, model: Model, caller: Caller, callers_span: str | None, at: datetime) -> Span:
+def _span(
+    endpoint_id: str, model: ModelState, caller: Caller, callers_span: str | None, at: datetime
+) -> Span:
     """Under the model's upload, unless that would take it out of the trace of the pipeline that asks."""
     parent = model.traceparent
     if caller.kind == "run" and callers_span and callers_span.split("-")[1] not in (parent or ""):

@@ -57,6 +57,21 @@ async def lock_names(tx: Transaction, team: str) -> set[str]:
     return {row["name"] for row in await tx.fetch("SELECT name FROM endpoints WHERE team = $1", team)}
 
 
+async def announce_use(tx: Transaction, model_id: str) -> None:
+    """`users_of` waits until this transaction ends."""
+    await tx.execute("SELECT pg_advisory_xact_lock_shared(hashtext('served model'), hashtext($1))", model_id)
+
+
+async def users_of(tx: Transaction, team: str, model_id: str) -> list[StoredEndpoint]:
+    await tx.execute("SELECT pg_advisory_xact_lock(hashtext('served model'), hashtext($1))", model_id)
+    query = (
+        "SELECT record FROM endpoints WHERE team = $1 AND (record @> $2 OR record @> $3) ORDER BY position"
+    )
+    wanted = {"model_id": model_id}
+    rows = await tx.fetch(query, team, wanted, {"replicas": [wanted | {"stopping": False}]})
+    return [read(row) for row in rows]
+
+
 async def next_review(db: Queries) -> datetime | None:
     soonest: datetime | None = await db.fetchval("SELECT min(review_at) FROM endpoints")
     return soonest

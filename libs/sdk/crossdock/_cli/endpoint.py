@@ -9,6 +9,7 @@ import typer
 
 from crossdock._api import Record, default_api
 from crossdock._cli import output
+from crossdock._cli.model_lineage import print_tree
 from crossdock._cli.output import JsonFlag
 from crossdock._endpoint import Endpoint, activity
 from crossdock.errors import Invalid
@@ -23,7 +24,9 @@ WaitFlag = Annotated[
 
 @app.command()
 def create(
-    model: Annotated[str, typer.Argument(help="The model's id, or the start of it.")],
+    model: Annotated[
+        str, typer.Argument(help="The model: its id or the start of it, NAME@ALIAS or NAME@v3.")
+    ],
     name: Annotated[Optional[str], typer.Option(help="Default: made from the model's name.")] = None,
     queue: Annotated[str, typer.Option(help="Where its replicas run.")] = "local",
     cluster: Annotated[Optional[str], typer.Option(help="Use only this one of the queue's clusters.")] = None,
@@ -89,6 +92,21 @@ def list_endpoints(
 def show(endpoint: Which, as_json: JsonFlag = False) -> None:
     """Show an endpoint, its replicas, and why it waits or has failed."""
     _finish(Endpoint.get(endpoint), False, as_json)
+
+
+@app.command()
+def lineage(endpoint: Which, as_json: JsonFlag = False) -> None:
+    """Show what an endpoint serves: its model, and the task, commit, datasets and models behind that."""
+    record = Endpoint.get(endpoint).record
+    earlier = (each["model_id"] for each in record["replicas"] if each["status"] != "stopping")
+    lineages = [
+        default_api().get("/models/{model_id}/lineage", model_id=model_id)
+        for model_id in dict.fromkeys([record["model_id"], *earlier])
+    ]
+    if as_json:
+        output.print_json({"endpoint": record, **lineages[0], "earlier": lineages[1:]})
+    else:
+        print_tree(lineages, f"endpoint {record['name']} ({record['id'][:8]}), {record['status']}")
 
 
 @app.command()
