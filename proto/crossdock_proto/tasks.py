@@ -10,6 +10,7 @@ from crossdock_proto.attempts import Attempt, Failure
 from crossdock_proto.base import Contract, File, Id, Line, Name, Slug, Tags, Text, VariableName, new_id
 from crossdock_proto.checkpoints import InnerPath, Keep, Marker, StopSignal, TaskPath, VolumePath
 from crossdock_proto.code import Code, Container, Packages, Parameters
+from crossdock_proto.datasets import DatasetInputs
 from crossdock_proto.resources import MOST_NODES, Duration, Resources
 
 
@@ -120,6 +121,8 @@ class TaskSpec(Contract):
     code: Code = Field(default_factory=Code)
     inputs: dict[InnerPath, Artifact] = Field(default_factory=dict, max_length=5000)
     """Stored files and folders that the runner puts at these paths, from the working directory."""
+    datasets: DatasetInputs = Field(default_factory=list)
+    """The runner fetches these before the command starts."""
     packages: Packages = Field(default_factory=Packages)
     container: Container = Field(default_factory=Container)
     resources: Resources = Field(default_factory=Resources)

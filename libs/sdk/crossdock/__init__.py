@@ -8,6 +8,7 @@ from crossdock._version import __version__
 
 TYPE_CHECKING = False  # Importing `typing` would slow every Python process of every task.
 if TYPE_CHECKING:
+    from crossdock._datasets.dataset import Dataset
     from crossdock._endpoint import Endpoint
     from crossdock._models import InputModel, OutputModel
     from crossdock._runs.pipeline import PipelineController
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from crossdock._tracking.logger import Logger
 
 __all__ = [
+    "Dataset",
     "Endpoint",
     "InputModel",
     "Logger",
@@ -30,6 +32,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Dataset": "_datasets.dataset",
     "Endpoint": "_endpoint",
     "InputModel": "_models",
     "Logger": "_tracking.logger",

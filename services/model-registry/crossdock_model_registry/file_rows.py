@@ -56,6 +56,13 @@ async def stored_sizes(db: Queries, team: str, place: str, files: Sequence[File]
     return {row[0]: row[1] for row in await db.fetch(query, team, place, [file.digest for file in files])}
 
 
+async def sizes_anywhere(db: Queries, team: str, digests: Sequence[str]) -> dict[str, int]:
+    """As `stored_sizes`, in any of the team's places."""
+    query = """SELECT digest, size FROM files WHERE team = $1 AND digest = ANY($2) AND NOT damaged
+               ORDER BY digest, place FOR SHARE"""
+    return {row[0]: row[1] for row in await db.fetch(query, team, digests)}
+
+
 async def has_sound_copy(db: Queries, team: str, digest: str) -> bool:
     query = "SELECT 1 FROM files WHERE team = $1 AND digest = $2 AND NOT damaged"
     return bool(await db.fetchval(query, team, digest))

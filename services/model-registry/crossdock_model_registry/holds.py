@@ -1,4 +1,4 @@
-"""What keeps a stored file, and the removal of those that nothing keeps. Only checkpoints' files can come to that.
+"""The prompt removal of files that only checkpoints had. A `LASTING` hold leaves a file to garbage collection.
 
 A client holds a file before it asks whether the store has it, and asking locks the file's row. The collector
 locks that row before it looks for holds. So it sees the hold, or else the client is told to send the file.
@@ -39,8 +39,32 @@ def holder(caller: Caller, for_checkpoint: bool) -> str:
 async def add(db: Queries, team: str, place: str, digests: Sequence[str], by: str) -> None:
     await db.execute(
         """INSERT INTO holds (team, digest, place, holder) SELECT $1, unnest($3::text[]), $2, $4
-           ON CONFLICT DO NOTHING""",
+           ON CONFLICT (team, digest, place, holder) DO UPDATE SET held_at = now()
+           WHERE holds.held_at < now() - interval '1 hour'""",
         *(team, place, sorted(set(digests)), by),
+    )
+
+
+async def add_wherever_stored(db: Queries, team: str, digests: Sequence[str]) -> None:
+    await db.execute(
+        f"""INSERT INTO holds (team, digest, place, holder)
+            SELECT team, digest, place, '{LASTING}' FROM files WHERE team = $1 AND digest = ANY($2)
+            ORDER BY digest, place ON CONFLICT DO NOTHING""",
+        *(team, digests),
+    )
+
+
+async def forget_fileless(db: Queries, team: str) -> None:
+    """Lasting holds whose file has been collected, or never came. `add` renews one whose file is on its way."""
+    same = "team = holds.team AND digest = holds.digest AND place = holds.place"
+    await db.execute(
+        f"""DELETE FROM holds WHERE ctid IN (
+                SELECT ctid FROM holds
+                WHERE team = $1 AND holder = '{LASTING}' AND held_at < now() - interval '1 day'
+                    AND NOT EXISTS (SELECT FROM files WHERE {same})
+                    AND NOT EXISTS (SELECT FROM uploads WHERE {same})
+                FOR UPDATE SKIP LOCKED)""",
+        team,
     )
 
 

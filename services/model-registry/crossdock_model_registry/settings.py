@@ -37,6 +37,8 @@ class RegistrySettings(Settings):
     """False sends all bytes through the gateway."""
     upload_expiry: float = Field(24 * 3600, gt=0)
     """Seconds without progress after which an unfinished upload is removed."""
+    gc_grace: float = Field(24 * 3600, ge=0, le=365 * 86400)
+    """Seconds for which garbage collection leaves a file alone after a client has sent it or asked for it."""
 
     @field_validator("store")
     @classmethod

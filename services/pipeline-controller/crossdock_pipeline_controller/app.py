@@ -4,7 +4,7 @@ from pathlib import Path
 
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
-from crossdock_pipeline_controller import handlers
+from crossdock_pipeline_controller import file_references, handlers
 from crossdock_pipeline_controller.owner import Owners
 from crossdock_pipeline_controller.pipelines import routes as pipeline_routes
 from crossdock_pipeline_controller.pipelines.starting import Starter
@@ -27,6 +27,6 @@ SERVICE = Service(
     "pipeline-controller",
     Settings,
     wire,
-    routers=[pipeline_routes.router, sweep_routes.router],
+    routers=[pipeline_routes.router, sweep_routes.router, file_references.internal],
     migrations=Path(__file__).with_name("migrations"),
 )

@@ -14,7 +14,7 @@ from crossdock_scheduler.explaining import Explainer
 from crossdock_scheduler.intake import Intake
 from crossdock_scheduler.placing import Placer
 from crossdock_scheduler.reports import Reports
-from crossdock_scheduler.routes import attempts, journeys, launchers, setup, tasks, usage
+from crossdock_scheduler.routes import attempts, journeys, launchers, references, setup, tasks, usage
 from crossdock_scheduler.store.attempts import standing
 from crossdock_scheduler.store.setups import Setups
 from crossdock_scheduler.store.snapshots import Snapshots
@@ -63,6 +63,7 @@ SERVICE = Service(
         launchers.router,
         usage.router,
         journeys.router,
+        references.internal,
     ),
     migrations=Path(__file__).with_name("migrations"),
 )

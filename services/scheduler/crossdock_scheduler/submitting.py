@@ -9,12 +9,13 @@ from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import Conflict, Invalid
 from crossdock_chassis.task_edits import spec_of
 from crossdock_proto.base import now
+from crossdock_proto.datasets import DatasetLink
 from crossdock_proto.routes import INTERNAL
 from crossdock_proto.tasks import Enqueue, NewProject, TaskEdit, TaskSpec, TaskStatus
 from crossdock_scheduler import editing, lifecycle
 from crossdock_scheduler.policy.rules import Rules
 from crossdock_scheduler.policy.snapshot import Ask
-from crossdock_scheduler.store import asks, attempts, journeys, launchers, projects, tasks
+from crossdock_scheduler.store import asks, attempts, journeys, launchers, projects, references, tasks
 from crossdock_scheduler.store.setups import ADMISSION_KEY, Setups
 
 
@@ -37,6 +38,7 @@ class Vetting:
         self._rules = Batcher(read_rules)
 
     async def check(self, team: str, spec: TaskSpec, wanted: Enqueue) -> None:
+        """Also pins each of `spec`'s datasets that names no version to its newest."""
         needs = (await self._rules(None)).check(_ask(team, "", spec, wanted))
         if spec.nodes > 1:
             await _check_nodes(
@@ -57,6 +59,10 @@ class Vetting:
             await self._peers.call(
                 "model-registry", "POST", f"{INTERNAL}/teams/{team}/store-checks", query=query
             )
+        for taken in spec.datasets:
+            query = {"name": taken.name} | ({"version": str(taken.version)} if taken.version else {})
+            path = f"{INTERNAL}/teams/{team}/dataset"
+            taken.version = (await self._peers.get("model-registry", path, DatasetLink, query=query)).version
 
 
 async def _check_nodes(db: Queries, nodes: int, queue: str, clusters: list[str]) -> None:
@@ -99,6 +105,8 @@ async def enqueue(
     if task.queue == wanted.queue and task.status != TaskStatus.DRAFT and not task.status.ended:
         return
     lifecycle.require_draft(task, "enqueued")
+    if spec.datasets:
+        task = await _keep_pins(tx, task, spec)
     at = now()
     task = await tasks.change(
         tx,
@@ -114,6 +122,18 @@ async def enqueue(
     )
     journeys.enter(tx, task, "admission", at)
     tx.notify(ADMISSION_KEY)
+
+
+async def _keep_pins(tx: Transaction, task: tasks.Head, spec: TaskSpec) -> tasks.Head:
+    for taken in spec.datasets:
+        if taken.version is None:
+            raise Invalid(
+                f'draft {task.id[:8]} names no version of the dataset "{taken.name}"', "Edit it to name one."
+            )
+    stored = await tasks.spec(tx, task.id)
+    if stored.datasets == spec.datasets:
+        return task
+    return await tasks.change(tx, task, spec=stored.model_copy(update={"datasets": spec.datasets}))
 
 
 async def edit(tx: Transaction, task: tasks.Head, change: TaskEdit) -> None:
@@ -138,6 +158,7 @@ async def reset(tx: Transaction, task: tasks.Head) -> None:
 async def delete(tx: Transaction, task: tasks.Head) -> None:
     _require_at_rest(task, "deleted")
     emptied: dict[str, object] = {field: {} for field in (*editing.RESULTS, "metrics")}
+    emptied["runtime"] = await references.remembered(tx, task.id)
     await tasks.change(
         tx, task, deleted_at=now(), spec=TaskSpec(name=task.name, project=task.project), **emptied
     )

@@ -8,9 +8,11 @@ import typer
 
 from crossdock._cli import (
     access,
+    dataset,
     doctor,
     endpoint,
     events,
+    garbage,
     model,
     offline,
     output,
@@ -45,13 +47,14 @@ def make_app() -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
     # What follows the command's first word is the command's own, even with no `--` before it.
     app.command(context_settings={"allow_interspersed_args": False})(run.run)
-    for command in (access.login, access.whoami, doctor.doctor, setup.apply, usage.usage):
+    for command in (access.login, access.whoami, doctor.doctor, setup.apply, usage.usage, garbage.gc):
         app.command()(command)
     groups = {
         "task": task.app,
         "pipeline": pipeline.app,
         "sweep": sweep.app,
         "model": model.app,
+        "dataset": dataset.app,
         "offline": offline.app,
         "endpoint": endpoint.app,
         "queue": setup.queues,

@@ -10,6 +10,7 @@ from crossdock import _sending
 from crossdock._api import Api, Record, default_api, new_id
 from crossdock._cli import following, output
 from crossdock._cli.output import JsonFlag
+from crossdock._datasets.inputs import pinned
 from crossdock.errors import Invalid
 
 Gpus = Annotated[
@@ -24,6 +25,14 @@ Image = Annotated[Optional[str], typer.Option(help="On Kubernetes, in place of t
 Env = Annotated[Optional[list[str]], typer.Option(metavar="NAME=VALUE", help="Set a variable. Repeatable.")]
 Secrets = Annotated[
     Optional[list[str]], typer.Option(metavar="NAME", help="Pass a team secret as a variable. Repeatable.")
+]
+Datasets = Annotated[
+    Optional[list[str]],
+    typer.Option(
+        "--dataset",
+        metavar="NAME[@VERSION][:PATH]",
+        help="Put a dataset at PATH, by default NAME. Repeatable.",
+    ),
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Print its output, and exit with 0 only if it completes.")]
 Nodes = Annotated[Optional[int], typer.Option(metavar="N", help="Each gets the GPUs, CPUs and memory.")]
@@ -69,6 +78,11 @@ def settings(
     )
 
 
+def datasets(given: Optional[list[str]]) -> Record:
+    """The field of a task that `--dataset` states."""
+    return {"datasets": pinned(default_api(), given)} if given else {}
+
+
 def sent(api: Api, task: Record, wait: bool, as_json: bool) -> None:
     """Announce a task that was just made or enqueued. Without `wait`, standard output is its id alone."""
     short = task["id"][:8]
@@ -100,6 +114,7 @@ def run(
     time: Time = None,
     env: Env = None,
     secret: Secrets = None,
+    dataset: Datasets = None,
     output_uri: Annotated[Optional[str], typer.Option(metavar="URI", help="Where its models go.")] = None,
     nodes: Nodes = None,
     priority: Priority = None,
@@ -154,6 +169,7 @@ def run(
         "command": command,
         "enqueue": {"queue": queue or _default_queue(api)},
         **_sending.stated(options),
+        **datasets(dataset),
         **_sending.scheduling(nodes, priority, preempt, requeue, retries),
         **settings(gpus, cpus, memory, time, image, env, secret),
     }

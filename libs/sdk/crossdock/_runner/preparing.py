@@ -66,7 +66,15 @@ def prepare(
 def restore(
     api: Api, task: Record, prepared: Prepared, folder: AttemptFolder, reporter: Reporter
 ) -> Prepared:
-    """Makes ready the task's `output_model`, `checkpoint_volume` and `checkpoint_dir`, if it has any."""
+    """Makes ready the task's `datasets`, `output_model`, `checkpoint_volume` and `checkpoint_dir`, if it has any.
+
+    These may be large, so the deadline for starting does not cover them.
+    """
+    if task["datasets"]:
+        from crossdock._datasets.fetching import place_inputs
+
+        with _failing_as("code", outage="lost"):
+            place_inputs(api, task, folder.code, prepared.cwd, reporter.console.say)
     if task["output_model"]:
         from crossdock._runner.output_model import OutputPath
 

@@ -6,7 +6,7 @@ from crossdock_chassis.database import Database
 from crossdock_chassis.problems import Refusal, Unavailable
 from crossdock_pipeline_controller import reviews
 from crossdock_pipeline_controller.owner import Owner, Owners
-from crossdock_pipeline_controller.pipelines import deploying, specs, store
+from crossdock_pipeline_controller.pipelines import datasets, deploying, specs, store
 from crossdock_pipeline_controller.pipelines.progress import PipelineProgress
 from crossdock_pipeline_controller.pipelines.records import StoredPipeline, StoredStep
 from crossdock_pipeline_controller.pipelines.results import Results
@@ -67,6 +67,7 @@ class Starter:
             wanted = specs.endpoint_of(stated, step.queue, results.values.__getitem__)
             return await deploying.deploy(self._db, owner, run, step, wanted, stated.endpoint.replica_count)
         spec = specs.task_of(stated, base, run.project, results.values.__getitem__, results.inputs)
+        await datasets.pin(owner, spec)
         place = (run.team, run.project, run.name, step.name)
         fingerprint = specs.fingerprint(place, spec, step.queue, [each.result for each in parents])
         if step.reuse and fingerprint and not step.tries and await self._reuse(owner, run, step, fingerprint):
@@ -96,9 +97,10 @@ class Starter:
 
 
 async def _still_stands(owner: Owner, step: StoredStep) -> bool:
-    """Its task has been neither deleted nor reset."""
+    """Its task has been neither deleted nor reset, and would be given the same datasets again."""
     assert step.task_id, "only a step with a task has a fingerprint"
     task = await owner.find_task(step.task_id)
     if task is None or task.status is not TaskStatus.COMPLETED:
         return False
-    return bool(task.ended_at and step.completed_at and task.ended_at <= step.completed_at)
+    same_run = task.ended_at and step.completed_at and task.ended_at <= step.completed_at
+    return bool(same_run) and not await datasets.outdated(owner, task.id)

@@ -1,0 +1,1 @@
+"""Datasets: making a version, fetching one, and giving it to a task."""

@@ -1,0 +1,24 @@
+"""Makes a step's reuse follow the versions of its datasets."""
+
+from urllib.parse import quote
+
+from crossdock_pipeline_controller.owner import Owner
+from crossdock_proto.base import Page
+from crossdock_proto.datasets import DatasetLink, DatasetUse
+from crossdock_proto.tasks import TaskSpec
+
+
+async def pin(owner: Owner, spec: TaskSpec) -> None:
+    """Before the fingerprint is taken, so that it holds the versions that the task will get."""
+    pinned = []
+    for taken in spec.datasets:
+        path = f"/datasets/{quote(taken.name, safe='')}"
+        version = taken.version or (await owner.get(path, DatasetLink)).version
+        pinned.append(taken.model_copy(update={"version": version}))
+    spec.datasets = pinned
+
+
+async def outdated(owner: Owner, task_id: str) -> bool:
+    """Whether the task's own code asked for the newest version of a dataset that has changed since."""
+    uses = await owner.get(f"/tasks/{task_id}/datasets", Page[DatasetUse], limit="500")
+    return uses.next_cursor is not None or any(use.outdated for use in uses.items)
