@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -156,14 +157,13 @@ made.finalize()
 
 def test_a_task_keeps_the_version_that_it_was_submitted_with(stack, name, folder_of):
     assert (
-        stack.cli("dataset", "push", folder_of({"sub/a.txt": "one"}), "--name", name).stdout == f"{name}@1\n"
+        stack.cli("dataset", "push", folder_of({"sub/a.txt": "one"}), "--name", name).stdout == f"{name}@v1\n"
     )
     code = folder_of({"read.py": READER, "data/in/sub/a.txt": "the code's", "requirements.txt": ""})
     first = stack.cli(
         "run", "--dataset", f"{name}:data/in", "python", "read.py", name, cwd=code
     ).stdout.strip()
-    Dataset.get(name, writable_copy=True).finalize()
-    newer = Dataset.create(name)
+    newer = Dataset.get(name, writable_copy=True)
     newer.add_files(folder_of({"sub/a.txt": "two"}))
     newer.finalize()
     clone = stack.api.post("/tasks/{task_id}/clone", {"enqueue": {"queue": "local"}}, task_id=first)["id"]
@@ -183,8 +183,8 @@ def test_the_scheduler_pins_the_newest_and_refuses_what_does_not_exist(stack, na
     task_id = stack.submit(["cat", f"{name}/a"], datasets=[{"name": name}])
     assert stack.task(task_id)["datasets"][0]["version"] == 2
     for datasets, refusal in (
-        ([{"name": name[:-1]}], f'did you mean "{name}"'),
-        ([{"name": name, "version": 3}], f"no version 3. Its newest is {name}@2"),
+        ([{"name": name[:-2]}], f'did you mean "{name}"'),
+        ([{"name": name, "version": 3}], f"no version 3. Its newest is v2"),
         ([{"name": name, "path": "../x"}], r"no `\.\.`"),
         ([{"name": name, "path": "x"}, {"name": name, "path": "./x/y"}], "a path of its own"),
     ):
@@ -210,8 +210,9 @@ def test_a_version_that_an_unfinished_task_needs_is_not_deleted(stack, name, pus
     running, attempt_id, its_api = stack.local_run()
     fetching.record_use(its_api, running["id"], dataset._record)
 
-    with pytest.raises(errors.Invalid, match="say which version"):
-        Dataset.delete(name)
+    for moving in (name, f"{name}@latest"):
+        with pytest.raises(errors.Invalid, match="say which version"):
+            Dataset.delete(moving)
     with pytest.raises(errors.Conflict, match=draft[:8]):
         Dataset.delete(dataset.id)
     stack.api.delete("/tasks/{task_id}", task_id=draft)
@@ -231,10 +232,12 @@ def test_a_step_is_reused_until_its_dataset_has_a_new_version(stack, name, push)
 
     def run():
         pipe = PipelineController(name, "Datasets")
-        pipe.add_step("newest", plain, task_overrides={"datasets": [{"name": name}]})
-        pipe.add_step("pinned", plain, task_overrides={"datasets": [{"name": name, "version": 1}]})
-        pipe.add_step("asks", asks)
+        add = partial(pipe.add_step, cache_executed_step=True)
+        add("newest", plain, task_overrides={"datasets": [{"name": name}]})
+        add("pinned", plain, task_overrides={"datasets": [{"name": name, "version": 1}]})
+        add("asks", asks)
         pipe.start("local")
+        pipe.wait()
         steps = stack.api.get("/pipelines/{pipeline_id}", pipeline_id=pipe.id)["steps"]
         return {step["name"]: step["status"] for step in steps}
 

@@ -12,13 +12,12 @@ from crossdock import errors
 from crossdock._api import new_id
 from crossdock._datasets.contents import Contents
 from crossdock._files.transfer import upload_files
+from tests.harness.waiting import wait_until
 
 
 class Team:
-    """A team of the test's own, so that every stored file is known."""
-
-    def __init__(self, stack, folder, name=None):
-        self.name = name or f"t{new_id()[:12]}"
+    def __init__(self, stack, folder, name):
+        self.name = name
         self.api = stack.api_for(self.name, "gil", "admin")
         self._stack, self._folder = stack, folder
 
@@ -61,7 +60,10 @@ class Team:
 
 @pytest.fixture
 def team(stack, tmp_path):
-    return Team(stack, tmp_path)
+    """With none of the garbage that earlier tests left."""
+    red = Team(stack, tmp_path, "red")
+    red.api.delete("/garbage", query={"grace": "0"})
+    return red
 
 
 def test_only_what_nothing_refers_to_goes_and_the_dry_run_says_so_first(stack, team, tmp_path):
@@ -78,7 +80,7 @@ def test_only_what_nothing_refers_to_goes_and_the_dry_run_says_so_first(stack, t
         "/tasks/{task_id}/checkpoints", {"step": 1, "files": [{"path": "c", **saved}]}, task_id=run["id"]
     )
     (saving,) = upload_files(its_api, [team.write()], for_checkpoint=True)
-    other = Team(stack, tmp_path)
+    other = Team(stack, tmp_path, "blue")
     theirs = other.store()
     other.age_files()
     team.age_files()
@@ -127,8 +129,7 @@ def test_a_deleted_tasks_files_go_after_the_grace_unless_a_clone_has_them(team):
     assert not team.on_disk(artifact)
 
 
-def test_a_pipeline_keeps_the_code_that_it_has_yet_to_run(stack, tmp_path):
-    team = Team(stack, tmp_path, "red")
+def test_a_pipeline_keeps_the_code_that_it_has_yet_to_run(team):
     based, patched, unused = team.store(), team.store(), team.store()
     waiting, base = team.task(command=["sleep", "600"]), team.task(command=["true"], code={"snapshot": based})
     steps = [
@@ -149,6 +150,9 @@ def test_a_pipeline_keeps_the_code_that_it_has_yet_to_run(stack, tmp_path):
         assert [bool(team.on_disk(file)) for file in (based, patched, unused)] == [True, True, False]
     finally:
         team.api.post("/pipelines/{pipeline_id}/abort", pipeline_id=pipeline["id"])
+    wait_until(lambda: team.collect()["files"])
+    assert not team.on_disk(based)
+    assert team.on_disk(patched)  # A rerun would need it.
 
 
 def test_an_old_file_stays_for_a_client_that_was_told_that_the_store_has_it(team):

@@ -21,7 +21,10 @@ _internal = APIRouter(prefix=INTERNAL, tags=["internal"])
 ROUTERS = (router, _of_tasks, _internal)
 
 Reference = Annotated[
-    str, Path(description="`NAME@VERSION`, `NAME` for the newest version, or 8 or more characters of an id.")
+    str,
+    Path(
+        description="`NAME@v3`; `NAME` or `NAME@latest` for the newest version; or 8 or more characters of an id."
+    ),
 ]
 
 

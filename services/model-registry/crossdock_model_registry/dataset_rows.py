@@ -67,9 +67,7 @@ async def by_name(db: Queries, team: str, name: str, version: int | None) -> Dat
     if dataset := await find_version(db, team, name, version):
         return dataset
     if newest := await find_version(db, team, name):
-        raise NotFound(
-            f'the dataset "{name}" has no version {version}', f"Its newest is {name}@{newest.version}."
-        )
+        raise NotFound(f'the dataset "{name}" has no version {version}', f"Its newest is v{newest.version}.")
     rows = await db.fetch(f"SELECT DISTINCT name FROM datasets WHERE team = $1 LIMIT {_NAMES_COMPARED}", team)
     raise NotFound(
         f'team "{team}" has no dataset "{name[:128]}"{suggestion(name[:128], (row[0] for row in rows))}',
@@ -78,13 +76,16 @@ async def by_name(db: Queries, team: str, name: str, version: int | None) -> Dat
 
 
 async def resolve(db: Queries, team: str, reference: str) -> DatasetState:
-    """`NAME@VERSION`, `NAME` for the newest, or 8 or more characters of an id."""
-    name, at, version = reference.partition("@")
-    if at and not re.fullmatch("[0-9]{1,9}", version):
-        raise Invalid(f'"{version[:64]}" is not the number of a version', f"Write it like {name[:128]}@3.")
+    """`NAME@v3` or `NAME@3`; `NAME` or `NAME@latest` for the newest; or 8 or more characters of an id."""
+    name, at, label = reference.partition("@")
+    number = re.fullmatch("v?([0-9]{1,9})", label.lower())
+    if at and not number and label.lower() != "latest":
+        raise Invalid(
+            f'"{label[:64]}" is not a version', f"Write it like {name[:128]}@v3 or {name[:128]}@latest."
+        )
     if re.fullmatch("[0-9a-fA-F]{8,32}", reference) and not await find_version(db, team, name):
         return await by_id(db, team, reference)
-    return await by_name(db, team, name, int(version) if at else None)
+    return await by_name(db, team, name, int(number[1]) if number else None)
 
 
 async def next_version(db: Queries, team: str, name: str) -> int:
@@ -141,7 +142,7 @@ async def files(db: Queries, dataset: DatasetState, start: int, limit: int) -> P
         *(dataset.id, min(start, end), end),
     )
     if len(rows) < end - start:
-        raise NotFound(f"the dataset {dataset.name}@{dataset.version} has just been deleted")
+        raise NotFound(f"the dataset {dataset.name}@v{dataset.version} has just been deleted")
     return Page(
         items=[ModelFile.model_construct(**row) for row in rows],
         next_cursor=str(end) if end < dataset.file_count else None,

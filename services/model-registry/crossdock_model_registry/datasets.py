@@ -68,8 +68,9 @@ async def _with_tags(tx: Transaction, dataset: DatasetState, added: list[str]) -
 
 async def delete(db: Database, peers: Peers, by: Identity, reference: str) -> None:
     dataset = await dataset_rows.resolve(db, by.team, reference)
-    title = f"{dataset.name}@{dataset.version}"
-    if reference == dataset.name:  # A repeat of the request would delete the version before.
+    title = f"{dataset.name}@v{dataset.version}"
+    # A repeat of such a request would delete the version before.
+    if reference == dataset.name or reference.lower().endswith("@latest"):
         raise Invalid(f'say which version of "{dataset.name}" to delete', f"The newest is {title}.")
     others = [each for each in await dataset_rows.taken_by(db, dataset.id) if each != by.task_id]
     question = DatasetInQuestion(name=dataset.name, version=dataset.version, taken_by=others)

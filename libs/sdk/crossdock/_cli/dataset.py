@@ -17,7 +17,7 @@ from crossdock.errors import Invalid, NotFound
 app = typer.Typer(help="Push, list, pull and delete versioned datasets.")
 
 Reference = Annotated[
-    str, typer.Argument(metavar="DATASET", help="NAME@VERSION, NAME for its newest version, or an id.")
+    str, typer.Argument(metavar="DATASET", help="NAME@v3, NAME for its newest version, or an id.")
 ]
 
 _SHOWN = 20
@@ -145,7 +145,7 @@ def pull(
 
 @app.command()
 def delete(
-    reference: Annotated[str, typer.Argument(metavar="DATASET", help="NAME@VERSION, or an id.")],
+    reference: Annotated[str, typer.Argument(metavar="DATASET", help="NAME@v3, or an id.")],
 ) -> None:
     """Delete one version, unless an unfinished task needs it. Other versions stay whole."""
     api = default_api()

@@ -94,7 +94,7 @@ class Dataset:
             if not auto_create or dataset_id or version:
                 raise
             return cls.create(dataset_name, dataset_project, dataset_tags)
-        found = cls(record, as_newest=not exact or exact == record["name"])
+        found = cls(record, as_newest=exact in ("", record["name"], f"{record['name']}@latest"))
         return cls.create(parent_datasets=[found]) if writable_copy else found
 
     @classmethod

@@ -19,7 +19,7 @@ def find(api: Api, reference: str) -> Record:
 
 
 def title(dataset: Record) -> str:
-    return f"{dataset['name']}@{dataset['version']}" if dataset["version"] else str(dataset["name"])
+    return f"{dataset['name']}@v{dataset['version']}" if dataset["version"] else str(dataset["name"])
 
 
 def pinned(api: Api, given: str | Sequence[str]) -> list[Record]:
