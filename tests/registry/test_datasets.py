@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from crossdock import Dataset, PipelineController, errors
+from crossdock import Dataset, InputModel, PipelineController, errors
 from crossdock._api import new_id
 from crossdock._datasets import contents, fetching
 from crossdock._files.transfer import upload_file
@@ -53,7 +53,7 @@ def test_a_child_inherits_and_sends_only_what_changed(stack, name, push, folder_
     kept, changed, added = new_id(), new_id(), new_id()
     first = push({"train/a.txt": kept, "train/b.txt": "b", "old/c.txt": "c"}, dataset_project="Data")
     api = watched(stack.api)
-    monkeypatch.setattr("crossdock._models.default_api", lambda: api)
+    monkeypatch.setattr("crossdock._models.arguments.default_api", lambda: api)
 
     child = Dataset.create(parent_datasets=[first.id])
     folder = folder_of({"a.txt": kept, "b.txt": changed, "deep/d.txt": added})
@@ -178,20 +178,27 @@ def test_a_task_keeps_the_version_that_it_was_submitted_with(stack, name, folder
     assert Dataset.get(f"{name} clean")._record["task_id"] in (first, clone)
 
 
-def test_the_scheduler_pins_the_newest_and_refuses_what_does_not_exist(stack, name, push):
+def test_the_scheduler_refuses_what_does_not_exist_and_pins_the_newest_for_a_models_lineage(
+    stack, name, push
+):
     push({"a": "1"}), push({"a": "2"})
-    task_id = stack.submit(["cat", f"{name}/a"], datasets=[{"name": name}])
+    task_id = stack.submit(["cp", f"{name}/a", "out"], datasets=[{"name": name}], output_model="out")
     assert stack.task(task_id)["datasets"][0]["version"] == 2
     for datasets, refusal in (
         ([{"name": name[:-2]}], f'did you mean "{name}"'),
-        ([{"name": name, "version": 3}], f"no version 3. Its newest is v2"),
+        ([{"name": name, "version": 3}], "no version 3. Its newest is v2"),
         ([{"name": name, "path": "../x"}], r"no `\.\.`"),
         ([{"name": name, "path": "x"}, {"name": name, "path": "./x/y"}], "a path of its own"),
     ):
         with pytest.raises(errors.CrossdockError, match=refusal):
             stack.submit(["true"], datasets=datasets)
     stack.wait(task_id, "completed")
-    assert "2" in stack.console(task_id)
+    (model,) = stack.api.pages("/models", {"task": task_id})
+    assert Path(InputModel(model["id"]).get_local_copy()).read_text() == "2"
+    (taken,) = stack.api.get("/models/{model_id}/lineage", model_id=model["id"])["models"][0]["origin"][
+        "datasets"
+    ]
+    assert (taken["name"], taken["version"]) == (name, 2)
 
 
 def test_a_dataset_is_not_put_behind_a_link_that_leaves_the_code(stack, name, push, folder_of):

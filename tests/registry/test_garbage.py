@@ -129,6 +129,21 @@ def test_a_deleted_tasks_files_go_after_the_grace_unless_a_clone_has_them(team):
     assert not team.on_disk(artifact)
 
 
+def test_a_deleted_models_files_go_and_with_them_the_code_of_its_deleted_task(team):
+    snapshot, shared, own = team.store(), team.store(), team.store()
+    task_id = team.task(code={"snapshot": snapshot})
+    files = [{"path": "shared", **shared}, {"path": "own", **own}]
+    model = team.api.post("/models", {"name": "made", "task_id": task_id, "files": files})
+    team.api.post("/models", {"name": "other", "files": files[:1]})
+    team.api.delete("/tasks/{task_id}", task_id=task_id)
+    team.age_files(), team.age_deletions()
+    assert team.collect()["files"] == 0
+
+    team.api.delete("/models/{model_id}", model_id=model["id"])
+    assert team.collect()["files"] == 2
+    assert [bool(team.on_disk(file)) for file in (snapshot, shared, own)] == [False, True, False]
+
+
 def test_a_pipeline_keeps_the_code_that_it_has_yet_to_run(team):
     based, patched, unused = team.store(), team.store(), team.store()
     waiting, base = team.task(command=["sleep", "600"]), team.task(command=["true"], code={"snapshot": based})

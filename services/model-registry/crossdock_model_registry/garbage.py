@@ -78,14 +78,15 @@ class GarbageCollector:
         return report
 
     async def _referred_to(self, team: str, grace: float) -> set[str]:
+        """By other services, and by models as the code that made them, which a task had first."""
         digests: set[str] = set()
         path = f"{INTERNAL}/teams/{team}/file-references"
         for service in _REFERRERS:
             cursor: str | None = "0"
             while cursor:
-                query = {"grace": str(grace), "cursor": cursor}
+                asked = {"grace": str(grace), "cursor": cursor}
                 try:
-                    page = await self._peers.get(service, path, Page[str], query=query)
+                    page = await self._peers.get(service, path, Page[str], query=asked)
                 except Refusal as refusal:
                     raise Unavailable(
                         f"nothing was removed, since {service} cannot say which files it needs: {refusal}",
@@ -93,7 +94,10 @@ class GarbageCollector:
                     ) from None
                 digests.update(page.items)
                 cursor = page.next_cursor
-        return digests
+        query = (
+            "SELECT origin ->> 'snapshot' FROM models WHERE team = $1 AND origin ->> 'snapshot' IS NOT NULL"
+        )
+        return digests | {row[0] for row in await self._db.fetch(query, team)}
 
     async def _unused_here(self, team: str) -> AsyncIterator[Record]:
         query = f"""SELECT digest, place, size, wanted_at FROM files

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Union
 
 from crossdock._api import Api, Record, new_id
 from crossdock._datasets import contents, fetching
 from crossdock._datasets.contents import Contents
 from crossdock._datasets.inputs import find, title
 from crossdock._matching import name_matches, tags_match
-from crossdock._models import _caller, _tag_list
+from crossdock._models.arguments import PathLike, caller, tag_list
 from crossdock._runner.folder import AttemptFolder
 from crossdock.errors import Conflict, CrossdockError, Invalid, NotFound
-
-PathLike = Union[str, "os.PathLike[str]"]
 
 
 class Dataset:
@@ -46,7 +42,7 @@ class Dataset:
         description: str | None = None,
     ) -> Dataset:
         """Starts with its parents' files, a later parent's winning. The name defaults to the first parent's."""
-        api = _caller()[0]
+        api = caller()[0]
         given = [parent_datasets] if isinstance(parent_datasets, (str, Dataset)) else parent_datasets or ()
         parents = [find(api, each) if isinstance(each, str) else each._final() for each in given]
         if not (dataset_name or parents):
@@ -55,7 +51,7 @@ class Dataset:
             "id": new_id(),
             "name": contents.checked_name(dataset_name or parents[0]["name"]),
             "project": dataset_project,
-            "tags": _tag_list(dataset_tags),
+            "tags": tag_list(dataset_tags),
             "description": description or "",
             "parents": [parent["id"] for parent in parents],
         }
@@ -81,7 +77,7 @@ class Dataset:
 
         `dataset_id` may also be `NAME` or `NAME@VERSION`.
         """
-        api = _caller()[0]
+        api = caller()[0]
         reference = dataset_id or dataset_name or ""
         version = dataset_version or (None if dataset_tags else _declared_version(reference))
         exact = f"{reference}@{version}" if version else reference
@@ -109,7 +105,7 @@ class Dataset:
         """Every version, newest first. `partial_name` is text or a regular expression."""
         return [
             {**record, "created": record["created_at"]}
-            for record in _versions(_caller()[0], dataset_project, None, tags)
+            for record in _versions(caller()[0], dataset_project, None, tags)
             if name_matches(record["name"], partial_name or "") and (not ids or record["id"] in ids)
         ]
 
@@ -124,7 +120,7 @@ class Dataset:
         entire_dataset: bool = False,
     ) -> None:
         """One version or, with `entire_dataset` and `force`, all. One that an unfinished task needs is refused."""
-        api = _caller()[0]
+        api = caller()[0]
         if dataset_id or (dataset_name and dataset_version):
             api.delete("/datasets/{dataset}", dataset=dataset_id or f"{dataset_name}@{dataset_version}")
             return
@@ -176,7 +172,7 @@ class Dataset:
     ) -> int:
         """A file, or a folder's files, under `dataset_path`. Returns how many are new or changed."""
         base = Path(local_base_folder).expanduser() if local_base_folder else None
-        sources = contents.chosen(Path(path).expanduser(), _tag_list(wildcard), base, dataset_path, recursive)
+        sources = contents.chosen(Path(path).expanduser(), tag_list(wildcard), base, dataset_path, recursive)
         return sum(self._open().add(sources))
 
     def remove_files(self, dataset_path: str, recursive: bool = True, verbose: bool = False) -> int:
@@ -198,13 +194,13 @@ class Dataset:
     ) -> bool:
         """Sends the files that the store lacks."""
         self._output_uri = output_url or self._output_uri
-        self._open().upload(_caller()[0], self._destination())
+        self._open().upload(caller()[0], self._destination())
         return True
 
     def finalize(self, verbose: bool = False, raise_on_error: bool = True, auto_upload: bool = True) -> bool:
         """Upload what is left, and register it. If the newest version has the same files, this becomes that one."""
         if self._draft is not None:
-            api, task_id, _ = _caller()
+            api, task_id, _ = caller()
             self._record = self._draft.register(
                 api, {**self._record, "task_id": task_id}, self._destination()
             )
@@ -215,7 +211,7 @@ class Dataset:
         """In order. `dataset_path` is a file, a folder or a wildcard."""
         if self._draft is not None:
             return contents.matching(self._draft.files, dataset_path, recursive)
-        files = fetching.manifest(_caller()[0], self._record)
+        files = fetching.manifest(caller()[0], self._record)
         return contents.matching((file["path"] for file in files), dataset_path, recursive)
 
     def get_local_copy(self, *, raise_on_error: bool = True, max_workers: int | None = None) -> str:
@@ -241,7 +237,7 @@ class Dataset:
         return str(folder.absolute())
 
     def _take(self) -> Api:
-        record, (api, task_id, _) = self._final(), _caller()
+        record, (api, task_id, _) = self._final(), caller()
         if task_id:
             try:
                 fetching.record_use(api, task_id, record, self._as_newest)
@@ -263,7 +259,7 @@ class Dataset:
         return self._record
 
     def _destination(self) -> str | None:
-        api, task_id, task = _caller()
+        api, task_id, task = caller()
         if self._output_uri or not task_id:
             return self._output_uri
         uri = task.output_uri if task else api.get("/tasks/{task_id}", task_id=task_id)["output_uri"]
@@ -280,7 +276,7 @@ def _versions(
     api: Api, project: str | None, name: str | None, tags: Sequence[str] | None
 ) -> Iterator[Record]:
     records = api.pages("/datasets", {"project": project, "name": name, "limit": 500})
-    return (record for record in records if tags_match(record["tags"], _tag_list(tags)))
+    return (record for record in records if tags_match(record["tags"], tag_list(tags)))
 
 
 def _newest(api: Api, project: str | None, name: str | None, tags: Sequence[str] | None) -> Record:
