@@ -32,6 +32,8 @@ class Cause(StrEnum):
     RUNNER = "runner"
     """The job could not start the runner: no Python, no scratch space, or no route back."""
     REJECTED = "rejected"
+    KILLED = "killed"
+    """A run on the user's own machine whose process, or the machine, died before it could record its end."""
     LOST = "lost"
 
 
@@ -109,6 +111,8 @@ class Claim(Contract):
 class NewLocalRun(Contract):
     id: Id = Field(default_factory=new_id)
     node: Line
+    age: float = Field(0, ge=0, le=1e9)
+    """Seconds since it began, for a run that was recorded with no connection."""
 
 
 class Wanted(Contract):
@@ -119,6 +123,7 @@ class Wanted(Contract):
     grace: float = 0
     """Seconds until SIGKILL: from SIGTERM for `stop`, and from now, uploads included, for `yield`."""
     reason: str = ""
+    """With `stop`, `lost` says that nobody asked for it: the attempt was given up for its silence."""
 
 
 Stage = Literal["code", "environment", "run", "finish"]

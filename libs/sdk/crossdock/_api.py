@@ -38,6 +38,14 @@ def new_id() -> str:
     return os.urandom(16).hex()
 
 
+def patience_or(default: float) -> float:
+    text = os.environ.get("CROSSDOCK_PATIENCE", "").strip()
+    try:
+        return float(text or default)
+    except ValueError:
+        raise errors.Invalid(f'CROSSDOCK_PATIENCE is "{text}", which is not a number of seconds') from None
+
+
 class Api:
     def __init__(self, credentials: Credentials, patience: float = _INTERACTIVE_PATIENCE) -> None:
         self.credentials = credentials
@@ -90,13 +98,13 @@ class Api:
             **({"traceparent": os.environ["TRACEPARENT"]} if "TRACEPARENT" in os.environ else {}),
             **(headers or {}),
         }
-        deadline = time.monotonic() + (self.patience if patience is None else patience)
-        pause = 0.05
+        began, pause = time.monotonic(), 0.05
         while True:
             try:
                 return self._try(method, url, sent, data, timeout, stream)
             except errors.Unavailable:
-                if time.monotonic() + pause > deadline:
+                # Read each time, since a script that is ending lowers it for calls that are under way.
+                if time.monotonic() + pause - began > (self.patience if patience is None else patience):
                     raise
             time.sleep(pause)
             pause = min(pause * 2, 2)
@@ -160,5 +168,5 @@ def default_api() -> Api:
     global _default
     credentials = _credentials.load()
     if _default is None or _default.credentials != credentials:
-        _default = Api(credentials, float(os.environ.get("CROSSDOCK_PATIENCE", _INTERACTIVE_PATIENCE)))
+        _default = Api(credentials, patience_or(_INTERACTIVE_PATIENCE))
     return _default

@@ -18,39 +18,37 @@ from types import FrameType
 from typing import Any
 
 from crossdock import _sending
-from crossdock._api import Api, Record, new_id
+from crossdock._api import Record, patience_or
 from crossdock._checkpoints.saver import Saver
+from crossdock._offline.beginning import begin
+from crossdock._offline.finishing import finish
+from crossdock._offline.run_api import say
 from crossdock._parameters.ledger import LEDGER
 from crossdock._runner.endings import diagnosed, failure
 from crossdock._runner.folder import AttemptFolder
 from crossdock._runner.reporter import Reporter
 from crossdock._tracking.console import capture_output
-from crossdock.errors import CrossdockError, Invalid
+from crossdock.errors import CrossdockError, Invalid, Unavailable
 
 _PATIENCE = 120
-"""Shorter than on a node, since someone is waiting at the terminal."""
+"""For checkpoints, which are not kept for later. Shorter than on a node, since someone is at the terminal."""
+_LAST_LOOK = 3
+"""How long an ending script waits to learn whether Crossdock is there."""
 
 
 class LocalRun:
-    def __init__(self, user_api: Api, task_id: str) -> None:
-        self._user_api = user_api
+    def __init__(self, fields: Record) -> None:
+        """`fields` are those of a new task."""
         self._pid = os.getpid()
-        self._attempt_id = new_id()
-        run = user_api.post(
-            "/tasks/{task_id}/local-runs",
-            {"id": self._attempt_id, "node": os.uname().nodename},
-            task_id=task_id,
-        )
-        self.task: Record = run["task"]
-        self.api = Api(
-            user_api.credentials._replace(token=run["token"]),
-            float(os.environ.get("CROSSDOCK_PATIENCE", _PATIENCE)),
-        )
+        self.task, self.api = begin(fields)
+        self._run = self.api.run
         self.folder = AttemptFolder(tempfile.mkdtemp(prefix="crossdock-"))
+        self._run.link_from(self.folder)
         self.folder.create(self.task)
-        self.reporter = Reporter(self.api, self._attempt_id, self.folder, self._abort)
-        self.reporter.console.add_secrets([user_api.credentials.token])
-        self._saver = Saver(self.api, self.task, self.folder.checkpoints, _say, self.reporter.saved)
+        self.reporter = Reporter(self.api, self._run.attempt_id, self.folder, self._abort)
+        self.reporter.console.add_secrets([self.api.user.credentials.token] if self.api.user else [])
+        live = self.api.without_recording(patience_or(_PATIENCE))
+        self._saver = Saver(live, self.task, self.folder.checkpoints, say, self.reporter.saved)
         self._script, self._cwd, self._arguments = _sending.this_script(), Path.cwd(), sys.argv[1:]
         self._stored: Record = {}
         self._storing = threading.Thread(target=self._try_storing_code, name="crossdock-code", daemon=True)
@@ -71,6 +69,8 @@ class LocalRun:
 
     def hand_over(self) -> None:
         """End this attempt and leave the task a draft that a cluster can run."""
+        if self._run.offline:
+            raise Unavailable("a run that is offline cannot be sent to a queue", "Run it with a connection.")
         self._record_how_to_run_it()
         self._finish("handed_over", None)
 
@@ -78,36 +78,41 @@ class LocalRun:
         if os.getpid() != self._pid or self._closed.locked():
             return
         try:
-            with suppress(
-                Invalid
-            ):  # The run counts all the same. It only cannot be cloned, which is said then.
+            # The run counts all the same. It only cannot be cloned, which is said then.
+            with suppress(CrossdockError), self.api.hurried(_LAST_LOOK):
                 self._record_how_to_run_it()
+        finally:  # Ctrl-C during the wait must not cost the run its end.
             self._finish(*self._outcome())
-        except CrossdockError as error:
-            print(f"crossdock: the end of task {self.task['id']} was not recorded: {error}", file=sys.stderr)
 
     def _try_storing_code(self) -> None:
         with suppress(CrossdockError):
             if self._script:
-                self._stored = _sending.store_code(self.api, self._cwd, self._script)
+                self._store_code(self._script)
+
+    def _store_code(self, script: Path) -> None:
+        stored = _sending.store_code(self.api, self._cwd, script)
+        module = getattr(sys.modules["__main__"].__spec__, "name", "__main__").removesuffix(".__main__")
+        target = [stored["code"]["entry_point"]] if module == "__main__" else ["-m", module]
+        patch = {
+            "code": {**stored["code"], "binary": f"python{sys.version_info[0]}.{sys.version_info[1]}"},
+            "command": ["python", *target, *map(self.reporter.console.mask, self._arguments)],
+        }
+        self.api.patch("/tasks/{task_id}", {"patch": patch}, task_id=self.task["id"])
+        self._stored = stored
 
     def _record_how_to_run_it(self) -> None:
         from crossdock._environment.in_use import in_use
 
+        task = self.api.get("/tasks/{task_id}", task_id=self.task["id"], timeout=_LAST_LOOK * 3)
         if self._script is None:
             raise Invalid("only a script can be sent to a cluster", "Save the code to a file, and run that.")
         self._storing.join()
-        stored = self._stored or _sending.store_code(self.api, self._cwd, self._script)
-        module = getattr(sys.modules["__main__"].__spec__, "name", "__main__").removesuffix(".__main__")
-        target = [stored["code"]["entry_point"]] if module == "__main__" else ["-m", module]
-        patch: Record = {
-            "code": {**stored["code"], "binary": f"python{sys.version_info[0]}.{sys.version_info[1]}"},
-            "command": ["python", *target, *map(self.reporter.console.mask, self._arguments)],
-            "packages": {**stored.get("packages", {}), "in_use": in_use()},
-        }
-        if self.api.get("/tasks/{task_id}", task_id=self.task["id"])["packages"]["requirements"] is not None:
-            patch["packages"].pop("file", None)
-        self.api.patch("/tasks/{task_id}", {"patch": patch}, task_id=self.task["id"])
+        if not self._stored:
+            self._store_code(self._script)
+        packages = {**self._stored.get("packages", {}), "in_use": in_use()}
+        if task["packages"]["requirements"] is not None:
+            packages.pop("file", None)
+        self.api.patch("/tasks/{task_id}", {"patch": {"packages": packages}}, task_id=self.task["id"])
 
     def _finish(self, outcome: str, failed: Record | None) -> None:
         if self._closed.acquire(blocking=False):
@@ -116,21 +121,20 @@ class LocalRun:
             LEDGER.detach()
             failed = failed and diagnosed(failed, self.reporter.console.recent_lines())
             try:
-                self.reporter.end(outcome, failed)
+                finish(self.api, self.reporter, outcome, failed)
             finally:
-                if self.reporter.shipped:
-                    shutil.rmtree(self.folder.path, ignore_errors=True)
-                else:
-                    print(
-                        f"crossdock: the output that was not sent is in {self.folder.spool}", file=sys.stderr
-                    )
+                shutil.rmtree(self.folder.path, ignore_errors=True)
 
     def _finish_saving(self) -> None:
         self._saver.close()
-        if self.folder.checkpoints.pending() and not self.folder.notice.enforced.is_set():
-            _say("Storing the last checkpoint. Ctrl-C gives it up.")
-            with suppress(KeyboardInterrupt):
-                self._saver.finish()
+        if not self.folder.checkpoints.pending() or self.folder.notice.enforced.is_set():
+            return
+        if self._run.cut_off:
+            say("The last checkpoint is not stored, since the connection was lost.")
+            return
+        say("Storing the last checkpoint. Ctrl-C gives it up.")
+        with suppress(KeyboardInterrupt):
+            self._saver.finish()
 
     def _outcome(self) -> tuple[str, Record | None]:
         notice = self.folder.notice
@@ -211,11 +215,6 @@ class LocalRun:
         time.sleep(grace)
         self.close()
         os._exit(128 + signal.SIGTERM)
-
-
-def _say(text: str) -> None:
-    with suppress(OSError, ValueError):  # The script may have closed it.
-        print(f"crossdock: {text}", file=sys.stderr, flush=True)
 
 
 def _outermost_frame() -> FrameType:

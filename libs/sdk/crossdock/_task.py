@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from crossdock import _hooks, _sending
 from crossdock._api import Api, Record, default_api, new_id
 from crossdock._checkpoints.warning import Listener
+from crossdock._offline import setting
+from crossdock._offline.run_api import RunApi, api_of_worker
 from crossdock._parameters.ledger import LEDGER
 from crossdock._runner.folder import AttemptFolder
 from crossdock._task_record import TaskRecord, TaskStatusEnum, TaskTypes, status_words
@@ -66,14 +68,7 @@ class Task(TaskRecord):
             script = _sending.this_script()
             fields = _naming(project_name, task_name or (script.stem if script else "interactive"), task_type)
             fields |= {"tags": list(tags or ()), "system_tags": ["development"]}
-            api = default_api()
-            if isinstance(output_uri, str):
-                from crossdock._files.transfer import check_output_uri
-
-                check_output_uri(api, output_uri)
-                fields["output_uri"] = output_uri
-            run = LocalRun(api, api.post("/tasks", fields)["id"])
-            print(f"crossdock: tracking this run as task {run.task['id']}", file=sys.stderr)
+            run = LocalRun({**fields, "output_uri": output_uri if isinstance(output_uri, str) else None})
             task = cls._become(run.api, run.folder, run.reporter.spool)
             task._local_run = run
             run.start()
@@ -85,8 +80,34 @@ class Task(TaskRecord):
     @classmethod
     def current_task(cls) -> Task | None:
         if Task._current is None and (folder := AttemptFolder.of_this_process()):
-            cls._become(default_api(), folder, Spool(folder.spool))
+            cls._become(api_of_worker(folder), folder, Spool(folder.spool))
         return Task._current
+
+    @classmethod
+    def set_offline(cls, offline_mode: bool = False) -> None:
+        """Have the next `init` record to a folder, for `import_offline_session`. On a node it does nothing."""
+        setting.ask_for(offline_mode)
+
+    @classmethod
+    def is_offline(cls) -> bool:
+        """Whether the running task is recorded to a folder or, with none, whether the next is asked to be."""
+        task = cls.current_task()
+        return bool(setting.wanted()) if task is None else task.get_offline_mode_folder() is not None
+
+    @classmethod
+    def import_offline_session(
+        cls, session_folder_zip: str | os.PathLike[str], *, force: bool = False
+    ) -> str:
+        """Upload a recorded run, given its folder or its id, as `crossdock offline upload` does. Returns the id."""
+        from crossdock._offline import folder, uploading
+
+        run = folder.find(os.fspath(session_folder_zip))
+        uploading.upload(default_api(), run, force)
+        return run.id
+
+    def get_offline_mode_folder(self) -> Path | None:
+        """None unless this task began offline."""
+        return self._api.run.path if isinstance(self._api, RunApi) and self._api.run.offline else None
 
     @classmethod
     def running_locally(cls) -> bool:
@@ -215,6 +236,34 @@ class Task(TaskRecord):
         assert self._logger is not None, "the current task has one"
         return self._logger
 
+    def upload_artifact(  # type: ignore[override]
+        self,
+        name: str,
+        artifact_object: object,
+        metadata: Mapping[str, object] | None = None,
+        delete_after_upload: bool = False,
+        auto_pickle: bool | None = None,
+        preview: object = None,
+        wait_on_upload: bool = True,
+        extension_name: str | None = None,
+        serialization_function: Callable[[Any], bytes | bytearray] | None = None,
+        retries: int = 0,
+        sort_keys: bool = False,
+    ) -> bool:
+        """Store files, text, plain data, a DataFrame, an array or an image, and wait until that is done.
+
+        `auto_pickle`, `wait_on_upload`, `retries` and `sort_keys` are taken and not used.
+        """
+        from crossdock._artifacts import upload_artifact
+
+        return upload_artifact(
+            *(self._api, self.id, name, artifact_object, self.output_uri, metadata),
+            delete_after_upload=delete_after_upload,
+            preview=preview,
+            extension_name=extension_name,
+            serialization_function=serialization_function,
+        )
+
     def execute_remotely(self, queue_name: str | None = None, exit_process: bool = True) -> None:
         """Send this script to a queue, and exit. With no queue it is left as a draft. On a node it does nothing."""
         self._require_current("be sent")
@@ -280,7 +329,8 @@ class Task(TaskRecord):
             if self._listener:
                 self._listener.close()
             self._local_run = self._logger = self._folder = self._spool = Task._current = None
-            self._api = default_api()
+            if self.get_offline_mode_folder() is None:
+                self._api = default_api()
 
     @classmethod
     def _become(cls, api: Api, folder: AttemptFolder, spool: Spool) -> Task:

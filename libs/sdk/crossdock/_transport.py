@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Mapping
 from importlib import import_module
@@ -21,7 +22,7 @@ else:
         import urllib3
     Response = urllib3.HTTPResponse
 
-__all__ = ["NETWORK_ERRORS", "Response", "Transport", "is_certificate_error"]
+__all__ = ["NETWORK_ERRORS", "Response", "Transport", "answer", "is_certificate_error"]
 
 NETWORK_ERRORS = (urllib3.exceptions.HTTPError, ConnectionError)
 """What a request, or reading its streamed answer, raises when the network or the server fails."""
@@ -33,10 +34,16 @@ def is_certificate_error(error: BaseException) -> bool:
     return "CERTIFICATE_VERIFY_FAILED" in str(error)
 
 
+def answer(body: bytes) -> Response:
+    """A success that came from no server."""
+    return urllib3.HTTPResponse(io.BytesIO(body), status=200, preload_content=False)
+
+
 class Transport:
     """Safe to share between threads, and to use after a fork."""
 
     def __init__(self, ca_file: str | None = None) -> None:
+        self.connect_timeout: float = 10
         self._ca_file = ca_file
         self._pools: dict[tuple[int, str, str], urllib3.PoolManager] = {}
 
@@ -60,7 +67,7 @@ class Transport:
             url,
             headers={**(headers or {}), **({} if body is None else {"Content-Length": str(len(body))})},
             body=_sliced(body) if body and len(body) > _SLICE else body,
-            timeout=urllib3.Timeout(connect=min(10, timeout), read=timeout),
+            timeout=urllib3.Timeout(connect=min(self.connect_timeout, timeout), read=timeout),
             retries=False,
             redirect=False,
             preload_content=not stream,

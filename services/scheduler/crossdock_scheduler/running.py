@@ -1,11 +1,11 @@
 """An attempt from its claim to its end, as its runner tells it."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from crossdock_chassis.database import Transaction
 from crossdock_chassis.keys import Keys
 from crossdock_chassis.problems import Conflict, Invalid
-from crossdock_proto.attempts import Claim, End, NewLocalRun, Outcome, Progress, Wanted
+from crossdock_proto.attempts import Cause, Claim, End, NewLocalRun, Outcome, Progress, Wanted
 from crossdock_proto.base import now
 from crossdock_proto.identity import Identity, Role
 from crossdock_proto.resources import Resources
@@ -26,13 +26,11 @@ async def start_locally(tx: Transaction, task: tasks.Head, run: NewLocalRun, par
     if earlier := await attempts.find(tx, run.id):
         if earlier.task_id != task.id or earlier.cluster is not None:
             raise Conflict(f"the id {run.id} is taken")
+        await _take_up(tx, task, earlier, parent)
         return
     lifecycle.require_draft(task, "run")
-    at = now()
-    traceparent = journeys.begin(tx, task, parent, at)
-    task = await tasks.change(
-        tx, task, status=TaskStatus.RUNNING, stage="run", started_at=at, traceparent=traceparent
-    )
+    at = now() - timedelta(seconds=run.age)
+    task = await _begin(tx, task, parent, at, **({"created_at": at} if run.age else {}))
     number = await attempts.count(tx, task.id) + 1
     attempts.insert(
         tx,
@@ -42,10 +40,42 @@ async def start_locally(tx: Transaction, task: tasks.Head, run: NewLocalRun, par
         resources=Resources(),
         claimant=run.id,
         node=run.node,
+        created_at=at,
         started_at=at,
-        heard_at=at,
+        heard_at=now(),
     )
     journeys.enter(tx, task, "run", at, run.id, node=run.node)
+
+
+async def _take_up(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, parent: str | None) -> None:
+    """A run that was given up as lost goes on, unless its task has been put to other use since."""
+    if attempt.ended_at is None:
+        attempts.change(tx, attempt, heard_at=now())
+    elif (
+        _is_lost(attempt)
+        and task.status == TaskStatus.FAILED
+        and attempt.number == await attempts.count(tx, task.id)
+    ):
+        at = attempt.started_at or attempt.created_at
+        task = await tasks.change(tx, task, status=TaskStatus.DRAFT, failure=None, ended_at=None)
+        task = await _begin(tx, task, parent, at)
+        undone = dict.fromkeys(("outcome", "failure", "ended_at", "released_at", "stop_by"))
+        attempts.change(tx, attempt, heard_at=now(), traceparent=task.traceparent, **undone)
+        journeys.enter(tx, task, "run", at, attempt.id, node=attempt.node or "")
+
+
+async def _begin(
+    tx: Transaction, task: tasks.Head, parent: str | None, at: datetime, **columns: object
+) -> tasks.Head:
+    traceparent = journeys.begin(tx, task, parent, at)
+    return await tasks.change(
+        tx, task, status=TaskStatus.RUNNING, stage="run", started_at=at, traceparent=traceparent, **columns
+    )
+
+
+def _is_lost(attempt: StoredAttempt) -> bool:
+    """Of a run on the user's own machine, which may only have slept or lost its connection."""
+    return attempt.cluster is None and attempt.failure is not None and attempt.failure.cause == Cause.LOST
 
 
 async def claim(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, claimed: Claim) -> StoredAttempt:
@@ -77,7 +107,8 @@ def time_to_start(attempt: StoredAttempt) -> float:
 
 def wanted(attempt: StoredAttempt) -> Wanted:
     if attempt.ended_at is not None or attempt.abort_reason is not None:
-        return Wanted(state="stop", grace=ending.STOP_GRACE.total_seconds())
+        reason = Cause.LOST if _is_lost(attempt) else ""
+        return Wanted(state="stop", grace=ending.STOP_GRACE.total_seconds(), reason=reason)
     if attempt.move_reason is not None and attempt.stop_by is not None:
         left = attempt.stop_by - ending.EXIT_TIME - now()
         return Wanted(state="yield", grace=max(0, left.total_seconds()), reason=attempt.move_reason)

@@ -26,7 +26,10 @@ async def start_local_run(
     keys: Annotated[Keys, provided(Keys)],
     parent: TraceParent,
 ) -> LocalRun:
-    """Run a draft on the caller's own machine, with no cluster and no quota."""
+    """Run a draft on the caller's own machine, with no cluster and no quota.
+
+    A repeat gets a token again, and takes the attempt up again if it has failed as `lost`.
+    """
     async with db.transaction() as tx:
         await running.start_locally(tx, await tasks.lock(tx, found), body, parent)
         task = await tasks.get(tx, found)

@@ -104,7 +104,8 @@ async def lock_many(tx: Transaction, attempt_ids: Sequence[str], *, if_free: boo
 
 def insert(tx: Transaction, attempt_id: str, task: tasks.Head, number: int, **columns: Any) -> StoredAttempt:
     columns |= {"id": attempt_id, "task_id": task.id, "number": number, "traceparent": task.traceparent}
-    columns |= {"team": task.team, "user": task.user, "project": task.project, "created_at": now()}
+    columns |= {"team": task.team, "user": task.user, "project": task.project}
+    columns.setdefault("created_at", now())
     names = ", ".join(f'"{column}"' for column in columns)
     places = ", ".join(f"${place}" for place in range(1, 1 + len(columns)))
     tx.defer(task.id, f"INSERT INTO attempts ({names}) VALUES ({places})", *columns.values())
