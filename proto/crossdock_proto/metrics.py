@@ -1,11 +1,14 @@
 """A task's scalars and console, as they are read back. docs/tracking.md has the format of a batch."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
 
 from crossdock_proto.base import Contract, Id
 from crossdock_proto.tasks import Figure, SeriesSummary
+
+Stream = Literal["stdout", "stderr", "crossdock"]
 
 
 class ConsoleLine(Contract):
@@ -14,7 +17,7 @@ class ConsoleLine(Contract):
     attempt: int
     node: int
     """The node's rank in its attempt."""
-    stream: Literal["stdout", "stderr", "crossdock"]
+    stream: Stream
     time: int
     """Milliseconds since 1970, by the node's clock."""
     text: str
@@ -31,6 +34,8 @@ class ConsolePage(Contract):
     """The number of the task's latest line."""
     ended: bool
     """The task had ended before this page was read."""
+    expired_at: datetime | None = None
+    """When retention last deleted the console. A line that says so stands in for those that went."""
 
 
 class AttemptStep(Contract):

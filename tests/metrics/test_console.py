@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crossdock._cli.task_output import render
 from crossdock._tracking import records
 from crossdock._tracking.console import Console, capture_output
+from crossdock._tracking.console_text import render
 from crossdock._tracking.logger import Logger
 from crossdock._tracking.masking import MaskedStream, Secrets
 from crossdock._tracking.spool import Spool

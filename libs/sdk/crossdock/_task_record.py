@@ -302,6 +302,24 @@ class TaskRecord:
 
         return content(self._api, self.id, plot_id)
 
+    def get_reported_console_output(
+        self,
+        number_of_reports: int | None = None,
+        *,
+        search: str | None = None,
+        ignore_case: bool = False,
+        attempt: int | None = None,
+        node: int | None = None,
+        stream: str | None = None,
+    ) -> list[str]:
+        """The console's lines as `crossdock task logs` prints them: all, or from the last `number_of_reports`."""
+        from crossdock._tracking.console_reading import Selection, console_lines
+        from crossdock._tracking.console_text import render
+
+        wanted = Selection(search, ignore_case, attempt, node, stream)
+        lines = console_lines(self._api, self.id, tail=number_of_reports, wanted=wanted)
+        return "".join(render(lines, terminal=False)).split("\n")[:-1]
+
     def _parameters(self) -> Record:
         return dict(self.export_task()["parameters"])
 

@@ -8,7 +8,17 @@ from pydantic import Field
 
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
-from crossdock_metrics_ingest import batch, handlers, plot_routes, plots, routes, scalar_routes, summaries
+from crossdock_metrics_ingest import (
+    batch,
+    console_routes,
+    handlers,
+    plot_routes,
+    plots,
+    retention,
+    routes,
+    scalar_routes,
+    summaries,
+)
 from crossdock_metrics_ingest.ingest import Ingest
 
 
@@ -17,6 +27,8 @@ class MetricsSettings(Settings):
     """How long after an attempt's end its batches are still taken."""
     console_bytes: int = Field(2**30, ge=2**16)
     """How much of a task's console is kept."""
+    console_retention_days: float | None = Field(None, gt=0, le=100_000)
+    """How long after a task's end its console is kept. Unset, for ever."""
     plot_bytes: int = Field(2**31, ge=2**16, le=2**60)
     """How much of a task's plots is kept."""
 
@@ -28,13 +40,16 @@ async def wire(chassis: Chassis, settings: MetricsSettings) -> None:
     chassis.consume("scheduler", *handlers.HANDLERS)
     chassis.lead(partial(summaries.keep_publishing, chassis.database, chassis.replicas))
     chassis.lead(partial(plots.keep_dropping_unfinished, chassis.database))
+    if settings.console_retention_days:
+        kept_for = timedelta(days=settings.console_retention_days)
+        chassis.lead(partial(retention.keep_expiring, chassis.database, kept_for))
 
 
 SERVICE = Service(
     "metrics-ingest",
     MetricsSettings,
     wire,
-    [routes.router, scalar_routes.router, plot_routes.router],
+    [routes.router, console_routes.router, scalar_routes.router, plot_routes.router],
     Path(__file__).with_name("migrations"),
     body_limit=batch.MAX_BYTES,
 )

@@ -18,7 +18,11 @@ MAX_METRICS = 10_000
 _TOUCH = """
 UPDATE tasks SET reported_at = now() WHERE team = $1 AND id = $2 RETURNING key, metric_count, overflowed, summary_due
 """
-_CREATE = "INSERT INTO tasks (team, id) VALUES ($1, $2) RETURNING key, metric_count, overflowed, summary_due"
+# The news of the task's end may make its row at the same moment.
+_CREATE = """
+INSERT INTO tasks (team, id) VALUES ($1, $2) ON CONFLICT (team, id) DO UPDATE SET reported_at = now()
+RETURNING key, metric_count, overflowed, summary_due
+"""
 _ADVANCE = """
 INSERT INTO sources VALUES ($1, $2, $3, $4)
 ON CONFLICT (task, attempt, source) DO UPDATE SET number = $4 WHERE sources.number < $4 RETURNING number > 0

@@ -1,18 +1,18 @@
-"""Follows a task in the terminal until it ends, however often it is requeued."""
+"""Prints a task's console, and follows a task until it ends, however often it is requeued."""
 
-import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Annotated, Optional
 
 import typer
 
 from crossdock._api import Api, Record, default_api
 from crossdock._cli import output
-from crossdock._cli.task_output import TaskId, print_console
+from crossdock._cli.task_output import TaskId, print_as_json, print_console, writing
 from crossdock._task_record import ENDED, LONG_POLL, OUTAGE_PATIENCE, next_state
-from crossdock._tracking.reading import console_lines
+from crossdock._tracking.console_reading import Selection, console_lines, download
 from crossdock.errors import CrossdockError
 
 _NEWS_AFTER = 1
@@ -28,17 +28,47 @@ def logs(
     tail: Annotated[
         Optional[int], typer.Option(min=0, metavar="N", help="Start with the last N lines.")
     ] = None,
+    search: Annotated[
+        Optional[str], typer.Option("--search", "-s", metavar="TEXT", help="Only lines that hold this text.")
+    ] = None,
+    ignore_case: Annotated[
+        bool, typer.Option("--ignore-case", "-i", help="Search in any letter case.")
+    ] = False,
+    attempt: Annotated[
+        Optional[int], typer.Option(min=1, metavar="N", help="Only this attempt's lines.")
+    ] = None,
+    node: Annotated[
+        Optional[int], typer.Option(min=0, metavar="RANK", help="Only this node's lines. The first is 0.")
+    ] = None,
+    stream: Annotated[
+        Optional[str], typer.Option(metavar="NAME", help="Only stdout, stderr or crossdock.")
+    ] = None,
+    file: Annotated[
+        Optional[Path], typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
-    """Print a task's console."""
-    api = default_api()
-    lines = console_lines(api, task, follow, tail)
-    with _narrating(api, task) if follow else nullcontext():
+    """Print, search or download a task's console."""
+    api, wanted = default_api(), Selection(search, ignore_case, attempt, node, stream and stream.lower())
+    if file:
+        _check(api, task, wanted)
+    with writing(file) as out, _narrating(api, task) if follow else nullcontext():
+        lines = console_lines(api, task, follow, tail, wanted)
         if as_json:
-            for line in lines:
-                print(json.dumps(line), flush=follow)
+            found = print_as_json(lines, follow, out)
+        elif file and not follow:
+            found = bool(sum(out.buffer.write(part) for part in download(api, task, tail, wanted)))
         else:
-            print_console(lines, flush=follow)
+            found = print_console(lines, follow, out, redraw=search is None)
+    if not found and wanted != Selection():
+        output.note("No line matches.")
+
+
+def _check(api: Api, task_id: str, wanted: Selection) -> None:
+    """Before a file is overwritten: that the request is sound, and whether lines have expired."""
+    query = {**wanted.query(), "tail": 0}
+    if expired_at := api.get("/tasks/{task_id}/console", task_id=task_id, query=query)["expired_at"]:
+        output.note(f"The lines from before {expired_at[:10]} have expired.")
 
 
 def follow(api: Api, task_id: str, console: bool) -> Record:
