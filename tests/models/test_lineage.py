@@ -14,10 +14,11 @@ pytestmark = pytest.mark.usefixtures("user")
 TRAIN = """
 import sys
 from pathlib import Path
-from crossdock import InputModel, OutputModel, Task
+from crossdock import Dataset, InputModel, OutputModel, Task
 
 task = Task.init(project_name="Chat", task_name="Fine-tune")
 InputModel(sys.argv[1]).get_local_copy()
+Dataset.get(dataset_name=sys.argv[2]).get_local_copy()
 Path("weights").write_text("tuned")
 OutputModel(task, name=sys.argv[2]).update_weights("weights")
 """
@@ -27,7 +28,7 @@ def lineage(api, model_id):
     return api.get("/models/{model_id}/lineage", model_id=model_id)
 
 
-def test_an_endpoints_lineage_reaches_the_commit_and_the_base_and_outlives_them(
+def test_an_endpoints_lineage_reaches_the_commit_dataset_and_base_and_outlives_them(
     stack, register, cli, tmp_path
 ):
     def git(*words):
@@ -42,6 +43,7 @@ def test_an_endpoints_lineage_reaches_the_commit_and_the_base_and_outlives_them(
     git("commit", "-m", "Train")
     (code / "train.py").write_text(TRAIN + "# Not committed.\n")
     base, name = register(source={"uri": "hf://org/base", "commit": "c" * 40, "license": "mit"}), new_id()
+    dataset = stack.api.post("/datasets", {"name": name, "files": base["files"]})
     stack.python("train.py", f"{base['name']}@v1", name, cwd=code)
     model = InputModel(f"{name}@v1")
     model.set_alias("champion")
@@ -51,13 +53,15 @@ def test_an_endpoints_lineage_reaches_the_commit_and_the_base_and_outlives_them(
 endpoint {endpoint.name} ({endpoint.id[:8]}), stopped
 └── model {name}@v1 ({model.id[:8]}), @champion
     ├── task Fine-tune ({model.task[:8]})
-    │   └── commit {git("rev-parse", "HEAD")[:12]} of https://git.example.org/chat.git (main), with uncommitted changes
+    │   ├── commit {git("rev-parse", "HEAD")[:12]} of https://git.example.org/chat.git (main), with uncommitted changes
+    │   └── dataset {name}@v1 ({dataset["id"][:8]})
     └── base model {base["name"]}@v1 ({base["id"][:8]})
         └── imported from hf://org/base@cccccccccccc, licence mit
 """
         assert cli("endpoint", "lineage", endpoint.name) == expected
         stack.api.delete("/tasks/{task_id}", task_id=model.task)
         cli("model", "delete", base["id"])
+        stack.api.delete(f"/datasets/{dataset['id']}")
         base_id = f"({base['id'][:8]})"
         assert cli("endpoint", "lineage", endpoint.name) == expected.replace(base_id, f"{base_id}, deleted")
     assert f"{base_id}, deleted" in cli("model", "show", model.id)
