@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from crossdock._parameters import values
-from crossdock._parameters.ledger import LEDGER, edited_value
+from crossdock._parameters.ledger import ARGS, LEDGER, edited_value
 from crossdock._runner.folder import Record
 from crossdock.errors import Invalid
-
-SECTION = "Args"
 
 Parsed = tuple[argparse.Namespace, list[str]]
 
@@ -21,9 +19,7 @@ _SIMPLE = ("str", "int", "float", "bool")
 def parse(parser: argparse.ArgumentParser, parse_as_usual: Callable[[], Parsed]) -> Parsed:
     LEDGER.attach_if_own_code()
     excused = [
-        action
-        for action in _actions(parser, None)
-        if action.required and LEDGER.edit_of(SECTION, action.dest)
+        action for action in _actions(parser, None) if action.required and LEDGER.edit_of(ARGS, action.dest)
     ]
     for action in excused:
         action.required = False
@@ -37,7 +33,7 @@ def parse(parser: argparse.ArgumentParser, parse_as_usual: Callable[[], Parsed])
             try:
                 _take(action, namespace)
             except (Invalid, ValueError, TypeError, argparse.ArgumentTypeError) as error:
-                parser.error(f"the value set for {SECTION}/{action.dest} is refused: {error}")
+                parser.error(f"the value set for {ARGS}/{action.dest} is refused: {error}")
     LEDGER.save()
     return namespace, rest
 
@@ -57,13 +53,13 @@ def _actions(parser: argparse.ArgumentParser, parsed: argparse.Namespace | None)
 def _take(action: argparse.Action, namespace: argparse.Namespace) -> None:
     value = getattr(namespace, action.dest)
     kind, optional = _kind(action, value), action.default is None and not action.required
-    if edit := LEDGER.edit_of(SECTION, action.dest):
+    if edit := LEDGER.edit_of(ARGS, action.dest):
         value = _converted(action, edit, kind, optional)
         setattr(namespace, action.dest, value)
     choices = list(action.choices) if isinstance(action.choices, (list, tuple, set, dict)) else []
     checkable = values.is_checked(kind) and 0 < len(choices) <= 1000
     LEDGER.note(
-        SECTION,
+        ARGS,
         action.dest,
         value,
         type=kind,
@@ -103,7 +99,7 @@ def _kind(action: argparse.Action, value: object) -> str:
 
 
 def _converted(action: argparse.Action, edit: Record, kind: str, optional: bool) -> Any:
-    value = edited_value(edit, kind, optional, f"{SECTION}/{action.dest}")
+    value = edited_value(edit, kind, optional, f"{ARGS}/{action.dest}")
     many = _takes_many(action) and isinstance(value, list)
     items = value if many else [value]
     # The script's own function makes a Path from text, or refuses a number.

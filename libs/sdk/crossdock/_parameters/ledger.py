@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from crossdock._parameters import values
 from crossdock._runner.folder import AttemptFolder, Record
 from crossdock.errors import Invalid
+
+ARGS = "Args"
+"""The section of the command line."""
 
 _LONGEST_VALUE = 100_000
 _LONGEST_NAME = 256
@@ -19,6 +23,9 @@ class Ledger:
         self._folder: AttemptFolder | None = None
         self._stated: Record = {}
         self._read: Record = {}
+        self._wanted: dict[str, bool] = {}
+        self._secrets: set[str] = set()
+        self._on_secrets: Callable[[Iterable[str]], None] | None = None
 
     def attach(self, folder: AttemptFolder) -> None:
         """What was read before `Task.init` is kept, and recorded now."""
@@ -27,8 +34,8 @@ class Ledger:
             self.save()
 
     def detach(self) -> None:
-        self._folder, self._stated = None, {}
-        self._read = {section: read for section, read in self._read.items() if section == "Args"}
+        self._folder, self._stated, self._wanted, self._on_secrets = None, {}, {}, None
+        self._read = {section: read for section, read in self._read.items() if section == ARGS}
 
     def attach_if_own_code(self) -> None:
         """In a task, but not in a tool that it runs: pip's or torchrun's options are not the task's parameters."""
@@ -36,16 +43,33 @@ class Ledger:
         if folder and script and os.path.realpath(script).startswith(os.path.realpath(folder.code) + os.sep):
             self.attach(folder)
 
+    def choose_arguments(self, wanted: Mapping[str, bool]) -> None:
+        """By name, with `*` for the rest. One that is not wanted is neither recorded nor edited."""
+        self._wanted = dict(wanted)
+        if read := self._read.get(ARGS):
+            self._read[ARGS] = {name: each for name, each in read.items() if self._wants(ARGS, name)}
+            self.save()
+
+    def note_secret(self, value: str) -> None:
+        self._secrets.add(value)
+        if self._on_secrets:
+            self._on_secrets([value])
+
+    def share_secrets(self, take: Callable[[Iterable[str]], None]) -> None:
+        """`take` is given the passwords on the command line: those read so far, and later ones."""
+        self._on_secrets = take
+        take(self._secrets)
+
     def edit_of(self, section: str, name: str) -> Record | None:
         stated: Record = self._stated.get(section, {}).get(name, {})
-        return stated if stated.get("edited") else None
+        return stated if stated.get("edited") and self._wants(section, name) else None
 
     def note(self, section: str, name: str, value: object, **facts: Any) -> None:
         """`facts` are the other fields of a Parameter."""
         text = values.to_text(value)
         if text is not None and len(text) > _LONGEST_VALUE:
             text, facts = text[:1000] + "...", {**facts, "type": "too long to record"}
-        if 0 < len(name) <= _LONGEST_NAME:
+        if 0 < len(name) <= _LONGEST_NAME and self._wants(section, name):
             self._read.setdefault(section, {})[name] = {"value": text, "description": "", **facts}
 
     def save(self) -> None:
@@ -54,6 +78,9 @@ class Ledger:
 
     def read(self) -> Record:
         return self._read
+
+    def _wants(self, section: str, name: str) -> bool:
+        return section != ARGS or self._wanted.get(name, self._wanted.get("*", True))
 
 
 def edited_value(edit: Record, kind: str, optional: bool, full_name: str) -> Any:

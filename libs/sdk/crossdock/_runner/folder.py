@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from crossdock._automatic.notes import Notes
 from crossdock._checkpoints.handoff import Handoff
 from crossdock._checkpoints.warning import Notice
 
@@ -23,6 +24,7 @@ class AttemptFolder:
         self.runs = self.path / "runs"
         self.restored = self.path / "restored"
         self.notice = Notice(self.path / "notice")
+        self.notes = Notes(self.path / "automatic")
         self._task = self.path / "task.json"
         self._parameters = self.path / "parameters"
 
@@ -34,7 +36,7 @@ class AttemptFolder:
         return None
 
     def create(self, task: Record) -> None:
-        for folder in (self.spool, self._parameters, self.notice.folder):
+        for folder in (self.spool, self._parameters, self.notice.folder, self.notes.folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(os.open(self._task, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             json.dump(task, file)
@@ -42,6 +44,10 @@ class AttemptFolder:
     def task(self) -> Record:
         """As it was when the attempt began, so that a script needs no network to start."""
         return dict(json.loads(self._task.read_bytes()))
+
+    def began(self) -> int:
+        """In nanoseconds since 1970, by the clock that stamps files."""
+        return self._task.stat().st_mtime_ns
 
     def note_parameters(self, read: Record) -> None:
         """All that this process has read so far. A full disk must not stop the training."""

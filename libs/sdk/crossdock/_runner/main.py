@@ -100,6 +100,7 @@ class Attempt:
                 watcher.stop()
             self._events.put(status)
 
+        self._reporter.follower.search(prepared.cwd, self._claimed["task"]["metrics_dirs"])
         self._reporter.enter("run")
         try:
             command = process_tree.Command(

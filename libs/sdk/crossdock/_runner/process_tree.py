@@ -91,6 +91,11 @@ def send(pid: int, number: int) -> bool:
     return not ignored >> (number - 1) & 1
 
 
+def whole() -> set[int]:
+    """This process and all that descend from it."""
+    return {os.getpid(), *_descendants(None)}
+
+
 def files_open_for_writing() -> Iterator[str]:
     """By this process's descendants. Only Linux tells."""
     for pid in _descendants(None):

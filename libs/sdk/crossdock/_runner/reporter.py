@@ -9,6 +9,9 @@ from typing import Any
 
 from crossdock import errors
 from crossdock._api import Api, Record
+from crossdock._automatic.follower import Follower
+from crossdock._machine.sampler import Sampler
+from crossdock._parameters.ledger import LEDGER
 from crossdock._runner.endings import failure
 from crossdock._runner.folder import AttemptFolder
 from crossdock._tracking.console import Console
@@ -40,6 +43,9 @@ class Reporter:
         self.stage: str | None = None
         self.spool = Spool(folder.spool)
         self.console = Console(self.spool, [api.credentials.token])
+        self.follower = Follower(folder, self.spool, self.console.say)
+        self._sampler = Sampler(folder.notes, self.spool, self.console.say)
+        LEDGER.share_secrets(self.console.add_secrets)
         self.shipped = False
         """Whether all of the spool has been stored."""
         self._api = api
@@ -63,6 +69,9 @@ class Reporter:
         if stage != self.stage:
             self.stage, self._stages = stage, {**self._stages, stage: time.monotonic()}
             self._news.set()
+            if stage == "run":  # Only by now has the runner taken on the task's variables.
+                self.follower.start()
+                self._sampler.start()
 
     def saved(self, step: int, age: float) -> None:
         """A checkpoint is whole, `age` seconds after it was handed over."""
@@ -78,6 +87,8 @@ class Reporter:
         """Ship the rest, then report the end. Raises if Crossdock is out of reach for the attempt's patience."""
         self._over = True
         self.enter("finish")
+        self._sampler.stop()
+        self.follower.finish()
         self.console.close()
         deadline = time.monotonic() + self._api.patience
         self.shipped = self._shipper.finish(self._api.patience)

@@ -1,9 +1,8 @@
-"""First on a task's PYTHONPATH, so that even an unmodified script has its arguments recorded and edited."""
+"""First on a task's PYTHONPATH, so that even an unmodified script has its parameters and metrics recorded."""
 
 import os
 import sys
 from importlib import machinery, util
-from typing import Any
 
 
 def _run_the_hidden_one() -> None:
@@ -14,25 +13,9 @@ def _run_the_hidden_one() -> None:
         spec.loader.exec_module(util.module_from_spec(spec))
 
 
-class _ArgparseFinder:
-    """Waits for the program to import argparse, so that one that does not pays nothing."""
+# The task may start another Python, too old for the SDK, or take the SDK off its path.
+if sys.hexversion >= 0x03090000 and util.find_spec("crossdock"):
+    from crossdock import _hooks
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        spec = machinery.PathFinder.find_spec(name, path) if name == "argparse" else None
-        if spec and spec.loader:
-            sys.meta_path.remove(self)
-            execute = spec.loader.exec_module
-
-            def execute_and_watch(module: Any) -> None:
-                execute(module)
-                from crossdock._parameters.hook import watch
-
-                watch(module)
-
-            spec.loader.exec_module = execute_and_watch  # type: ignore[method-assign]
-        return spec
-
-
-if sys.hexversion >= 0x03090000:  # The task may start another Python, too old for the SDK.
-    sys.meta_path.insert(0, _ArgparseFinder())
+    _hooks.install()
 _run_the_hidden_one()
