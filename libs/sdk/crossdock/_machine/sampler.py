@@ -11,6 +11,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from crossdock._automatic import notes
+from crossdock._machine import usage
+from crossdock._runner import process_tree
 from crossdock._tracking.records import MACHINE
 from crossdock._tracking.spool import Spool
 
@@ -56,14 +58,18 @@ class Sampler:
             pause: float = _LEAST_PERIOD
             while not self._ending.wait(pause) and self._switches.is_on(notes.MACHINE):
                 step, pause = int(time.time()), period
-                for title, sample in (("machine", self._processes()), ("gpu", self._gpus())):
-                    for name, value in sample.items() if not self._ending.is_set() else ():
-                        self._spool.add_scalar((MACHINE + title, f"{self._node}/{name}"), step, value)
+                self._report("machine", step, self._processes())
+                self._report("gpu", step, self._gpus())
         except Exception as error:
             self._say(f"No longer sampling the machine: {error!r:.300}")
         finally:
             if self._nvml:
                 self._nvml.close()
+
+    def _report(self, title: str, step: int, sample: dict[str, float]) -> None:
+        if not self._ending.is_set():  # A point after the last batch would make the spool's folder anew.
+            for name, value in sample.items():
+                self._spool.add_scalar((MACHINE + title, f"{self._node}/{name}"), step, value)
 
     def _period(self) -> float:
         text = os.environ.get(_SETTING) or str(_PERIOD)
@@ -74,9 +80,6 @@ class Sampler:
         return _PERIOD
 
     def _processes(self) -> dict[str, float]:
-        from crossdock._machine import usage
-        from crossdock._runner import process_tree
-
         pids, (then, before) = process_tree.whole(), self._cpu
         now, seconds = self._cpu = time.monotonic(), usage.cpu_seconds(pids)
         if not then:
