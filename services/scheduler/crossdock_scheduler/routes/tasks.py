@@ -18,7 +18,8 @@ from crossdock_chassis.dependencies import (
 )
 from crossdock_chassis.problems import Refusal
 from crossdock_proto.attempts import Rendered
-from crossdock_proto.base import Page
+from crossdock_proto.base import Line, Name, Page
+from crossdock_proto.columns import ColumnInUse
 from crossdock_proto.events import EnqueueTask, TaskState
 from crossdock_proto.requests import KEY_RULE, IdempotencyKey
 from crossdock_proto.routes import API, INTERNAL
@@ -37,7 +38,7 @@ from crossdock_proto.tasks import (
 from crossdock_proto.traces import Journey
 from crossdock_scheduler import editing, ending, idempotency, intake, submitting
 from crossdock_scheduler.explaining import Explainer
-from crossdock_scheduler.store import attempts, journeys, projects, tasks
+from crossdock_scheduler.store import attempts, journeys, listing, projects, tasks
 
 router = APIRouter(prefix=API, tags=["tasks"])
 internal = APIRouter(prefix=INTERNAL)
@@ -104,9 +105,17 @@ async def create_task(
 
 
 @router.get("/tasks")
-async def list_tasks(filters: Annotated[tasks.Filters, Query()], caller: Viewer, db: Db) -> Page[Task]:
-    """Newest first."""
-    return await tasks.page(db, caller.team, filters)
+async def list_tasks(filters: Annotated[listing.Filters, Query()], caller: Viewer, db: Db) -> Page[Task]:
+    """In the order of `sort`, and then newest first."""
+    return await listing.page(db, caller.team, filters)
+
+
+@router.get("/tasks/columns")
+async def list_task_columns(
+    caller: Viewer, db: Db, project: Name | None = None, cursor: Line | None = None
+) -> Page[ColumnInUse]:
+    """The metrics and then the parameters that the team's tasks have, by name."""
+    return await listing.columns_in_use(db, caller.team, project, cursor or "")
 
 
 @router.get("/tasks/{task_id}")

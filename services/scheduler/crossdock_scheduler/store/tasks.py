@@ -5,16 +5,15 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from asyncpg import Record
-from pydantic import BaseModel, Field
 
 from crossdock_chassis import paging
 from crossdock_chassis.database import Queries, Transaction
 from crossdock_chassis.problems import Conflict, NotFound
 from crossdock_chassis.task_edits import spec_of
 from crossdock_proto import events
-from crossdock_proto.base import Id, Name, Page, now
+from crossdock_proto.base import now
 from crossdock_proto.messages import MessageType
-from crossdock_proto.tasks import MetricsSummary, NewProject, Task, TaskSpec, TaskStatus, TaskType
+from crossdock_proto.tasks import MetricsSummary, NewProject, Task, TaskSpec
 from crossdock_scheduler import lifecycle
 from crossdock_scheduler.store import projects
 
@@ -33,19 +32,6 @@ class New(NamedTuple):
     spec: TaskSpec
 
 
-class Filters(BaseModel):
-    status: list[TaskStatus] = Field(default_factory=list, description="Any of these.")
-    project: Name | None = None
-    queue: Name | None = None
-    user: Name | None = None
-    type: TaskType | None = None
-    parent: Id | None = None
-    name: Name | None = Field(None, description="Part of the name, in any letter case.")
-    tag: list[Name] = Field(default_factory=list, description="All of these.")
-    limit: paging.Limit = 50
-    cursor: paging.Cursor = None
-
-
 _HEAD = ", ".join(f'"{field}"' for field in Head.model_fields)
 _IN_HEAD = frozenset(Head.model_fields)
 _INSERT = f"""
@@ -56,7 +42,7 @@ FROM projects WHERE team = $2 AND name = $4::jsonb ->> 'project'
 ON CONFLICT DO NOTHING RETURNING {_HEAD}
 """
 # One statement, so that a task and its attempts are of the same moment.
-_WHOLE = """
+WHOLE = """
 SELECT task.*, (
     SELECT coalesce(jsonb_agg(to_jsonb(attempts) - 'rendered' - 'placement' ORDER BY number), '[]')
     FROM attempts WHERE task_id = task.id
@@ -74,15 +60,14 @@ async def resolve(db: Queries, team: str, prefix: str) -> str:
 
 
 async def get(db: Queries, task_id: str) -> Task:
-    return _whole(_found(await db.fetchrow(f"{_WHOLE} WHERE id = $1", task_id), task_id))
+    return whole(_found(await db.fetchrow(f"{WHOLE} WHERE id = $1", task_id), task_id))
 
 
 async def get_each(db: Queries, task_ids: Sequence[str]) -> list[Task]:
     found = {
-        row["id"]: row
-        for row in await db.fetchmany(f"{_WHOLE} WHERE id = $1", [(each,) for each in task_ids])
+        row["id"]: row for row in await db.fetchmany(f"{WHOLE} WHERE id = $1", [(each,) for each in task_ids])
     }
-    return [_whole(_found(found.get(each), each)) for each in task_ids]
+    return [whole(_found(found.get(each), each)) for each in task_ids]
 
 
 async def head(db: Queries, task_id: str) -> Head:
@@ -168,28 +153,7 @@ async def counts_by_queue(db: Queries, team: str) -> dict[str, tuple[int, int]]:
     return {queue: (queued, active) for queue, queued, active in rows}
 
 
-async def page(db: Queries, team: str, filters: Filters) -> Page[Task]:
-    conditions = {
-        "team = {}": team,
-        "status = ANY({})": filters.status or None,
-        "project = {}": filters.project,
-        "queue = {}": filters.queue,
-        '"user" = {}': filters.user,
-        "type = {}": filters.type,
-        "parent = {}": filters.parent,
-        "strpos(lower(name), lower({})) > 0": filters.name,
-        "tags @> {}": filters.tag or None,
-        "position < {}": filters.cursor,
-    }
-    given = {condition: value for condition, value in conditions.items() if value is not None}
-    where = " AND ".join(condition.format(f"${number}") for number, condition in enumerate(given, 2))
-    rows = await db.fetch(
-        f"{_WHOLE} WHERE {where} ORDER BY position DESC LIMIT $1", filters.limit + 1, *given.values()
-    )
-    return paging.page(rows, filters.limit, _whole)
-
-
-def _whole(row: Record) -> Task:
+def whole(row: Record) -> Task:
     return Task.read({**row["spec"], **row})
 
 
