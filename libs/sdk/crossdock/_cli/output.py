@@ -1,10 +1,12 @@
 """How commands print. Users' text is never read as markup, and never reaches the terminal as control codes."""
 
+import io
 import json
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timezone
-from typing import Annotated, Any, Optional
+from typing import Annotated, Any, Optional, Union
 
 import typer
 from rich.console import Console
@@ -14,6 +16,8 @@ from rich.text import Text
 from crossdock.errors import Invalid
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Heading = Union[str, Text]
+"""Text keeps its letter case, as a name that a user chose must."""
 
 _STYLES = {
     "completed": "green",
@@ -30,6 +34,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def console(stderr: bool = False) -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "replace":
+        sys.stdout.reconfigure(errors="replace")  # A name may have letters that the locale lacks.
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal:
         made.width = 1000  # A pipe gets whole lines.
@@ -38,6 +44,17 @@ def console(stderr: bool = False) -> Console:
 
 def text(value: object) -> Text:
     return value if isinstance(value, Text) else Text(_CONTROL.sub("?", "" if value is None else str(value)))
+
+
+def brief(words: str, most: int = 40) -> str:
+    line = " ".join(words.split())
+    return line if len(line) <= most else f"{line[: most - 3]}..."
+
+
+def figure(value: Union[float, str]) -> str:
+    """A reported number, which in JSON may be "NaN" or an infinity."""
+    number = float(value)
+    return str(int(number)) if number.is_integer() and abs(number) < 1e15 else f"{number:.6g}"
 
 
 def status(name: str) -> Text:
@@ -53,10 +70,10 @@ def print_json(record: Any) -> None:
     print(json.dumps(record, indent=2))
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
+def print_table(columns: Sequence[Heading], rows: Iterable[Sequence[object]], empty: str = "") -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for column in columns:
-        table.add_column(text(column.upper()), overflow="fold")
+        table.add_column(text(column.upper() if isinstance(column, str) else column), overflow="fold")
     for row in rows:
         table.add_row(*map(text, row))
     if table.row_count:

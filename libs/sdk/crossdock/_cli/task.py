@@ -2,20 +2,29 @@
 
 import shlex
 from collections.abc import Callable
-from itertools import islice
 from typing import Annotated, Optional
 
 import typer
 
 from crossdock import _sending
 from crossdock._api import Record, default_api, new_id
-from crossdock._cli import checkpoints, following, journey, output, run, task_metrics, task_plots
+from crossdock._cli import (
+    checkpoints,
+    following,
+    journey,
+    output,
+    run,
+    task_compare,
+    task_list,
+    task_metrics,
+    task_plots,
+)
 from crossdock._cli.output import JsonFlag
 from crossdock._cli.setup import describe_resources
 from crossdock._cli.task_output import TaskId
 from crossdock._cli.why import why
 from crossdock._limits import in_units
-from crossdock._task_record import ENDED, next_state, status_words
+from crossdock._task_record import ENDED, next_state
 from crossdock.errors import Invalid
 
 app = typer.Typer(help="Look at tasks, and clone, edit, enqueue or abort them.")
@@ -26,45 +35,7 @@ Edits = Annotated[
     typer.Option("--set", metavar="Args/NAME=VALUE", help="Edit a parameter. Repeatable."),
 ]
 
-
-@app.command("list")
-def list_tasks(
-    status: Annotated[Optional[list[str]], typer.Option(help="Any of these. Repeatable.")] = None,
-    project: Optional[str] = None,
-    queue: Optional[str] = None,
-    user: Optional[str] = None,
-    name: Annotated[Optional[str], typer.Option(help="Part of the name.")] = None,
-    tag: Annotated[Optional[list[str]], typer.Option(help="All of these. Repeatable.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 30,
-    as_json: JsonFlag = False,
-) -> None:
-    """List your team's tasks, newest first."""
-    query = {
-        "status": status_words(status or ()),
-        "project": project,
-        "queue": queue,
-        "user": user,
-        "name": name,
-        "tag": tag,
-    }
-    tasks = list(islice(default_api().pages("/tasks", {**query, "limit": min(limit, 200)}), limit))
-    if as_json:
-        return output.print_json(tasks)
-    rows = (
-        (
-            task["id"][:8],
-            _brief(task["name"]),
-            _brief(task["project"]),
-            output.status(task["status"]),
-            task["queue"],
-            task["user"],
-            output.ago(task["created_at"]),
-        )
-        for task in tasks
-    )
-    return output.print_table(
-        ("id", "name", "project", "status", "queue", "user", "created"), rows, "No task matches."
-    )
+app.command("list")(task_list.list_tasks)
 
 
 @app.command()
@@ -197,6 +168,8 @@ def delete(task: TaskId) -> None:
 _ELSEWHERE: tuple[Callable[..., None], ...] = (
     following.logs,
     task_metrics.metrics,
+    task_compare.compare,
+    task_list.columns,
     *task_plots.COMMANDS,
     why,
     journey.journey,
@@ -218,11 +191,6 @@ def _edit(task: str, edits: Optional[list[str]], name: Optional[str], settings: 
     for unknown in sorted(parameters.keys() - names):
         output.note(f"warning: no run of this task has read {unknown}")
     return {"parameters": parameters, "patch": {**_sending.stated({"name": name}), **settings}}
-
-
-def _brief(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= 40 else f"{line[:39]}…"
 
 
 def _fields(task: Record) -> Record:
