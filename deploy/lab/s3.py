@@ -1,5 +1,6 @@
-"""A real S3 server: one Garage node, empty at each start, that serves only its own key."""
+"""Two real S3 servers, Garage and MinIO. Each is one node, empty at each start, that serves only its own key."""
 
+import http.client
 import json
 import platform
 import secrets
@@ -8,11 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+
+from minio import Minio
 
 from deploy.lab.programs import LAB_DIR, conda
 
@@ -34,12 +38,12 @@ class Garage:
         return json.loads(done.stdout)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class S3Lab:
     endpoint: str
     access_key: str
     secret_key: str = field(repr=False)
-    garage: Garage
+    pid: int
     region: str = _REGION
     bucket: str = _BUCKET
 
@@ -54,6 +58,20 @@ class S3Lab:
             "CROSSDOCK_S3_SECRET_KEY": self.secret_key,
         }
 
+    def client(self) -> Minio:
+        return Minio(
+            endpoint=urlsplit(self.endpoint).netloc,
+            access_key=self.access_key,
+            secret_key=self.secret_key,
+            secure=False,
+            region=self.region,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GarageLab(S3Lab):
+    garage: Garage
+
     def make_bucket(self, name: str, *, write: bool = True) -> None:
         """A bucket that the lab's key can read, and with `write` also write."""
         bucket = self.garage.call("CreateBucket", {"globalAlias": name})
@@ -63,30 +81,84 @@ class S3Lab:
 
 def unavailable() -> str | None:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        return "the S3 lab runs conda-forge's Garage for Linux on x86-64"
+        return "the S3 lab runs conda-forge's Garage and MinIO for Linux on x86-64"
     return None
 
 
 @contextmanager
-def running(host: str = "127.0.0.1") -> Iterator[S3Lab]:
-    """S3 listens on `host` alone. Each call starts a server of its own, and removes its data on exit."""
+def running(host: str = "127.0.0.1") -> Iterator[GarageLab]:
+    """Garage, with S3 on `host` alone. Each call starts a server of its own, and removes its data on exit."""
     program = conda("garage", "garage>=2.2,<3") / "garage"
-    (LAB_DIR / "s3").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=LAB_DIR / "s3") as name:
-        folder, (port, rpc_port) = Path(name), _free_ports(host)
-        config, log = folder / "garage.toml", folder / "garage.log"
+    with _scratch() as folder:
+        config, (port, rpc_port) = folder / "garage.toml", _free_ports(host)
         config.write_text(_config(folder, f"{host}:{port}", f"127.0.0.1:{rpc_port}"))
         garage = Garage((str(program), "--config", str(config)))
-        with log.open("w") as output:
-            server = subprocess.Popen(
-                [*garage.command, "server"], stdout=output, stderr=output, env={"RUST_LOG": "garage=warn"}
+        with _serving(
+            [*garage.command, "server"], {"RUST_LOG": "garage=warn"}, folder, lambda: _listens(host, port)
+        ) as pid:
+            yield _set_up(garage, f"http://{host}:{port}", pid)
+
+
+@contextmanager
+def running_minio() -> Iterator[S3Lab]:
+    """MinIO, on one port of loopback, with no console and no call to its makers."""
+    program, host = conda("minio", "minio-server>=2025.1") / "minio", "127.0.0.1"
+    access_key, secret_key, (port, _) = secrets.token_hex(10), secrets.token_hex(20), _free_ports(host)
+    with _scratch() as folder:
+        env = {
+            "HOME": str(folder),
+            "MINIO_ROOT_USER": access_key,
+            "MINIO_ROOT_PASSWORD": secret_key,
+            "MINIO_SITE_REGION": _REGION,
+            "MINIO_BROWSER": "off",
+            "MINIO_UPDATE": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
+        }
+        command = [str(program), "server", "--quiet", f"--address={host}:{port}", str(folder / "data")]
+        with _serving(command, env, folder, lambda: _minio_is_ready(host, port)) as pid:
+            lab = S3Lab(
+                endpoint=f"http://{host}:{port}", access_key=access_key, secret_key=secret_key, pid=pid
             )
-        try:
-            _wait_for(server, host, port, log)
-            yield _set_up(garage, f"http://{host}:{port}")
-        finally:
-            server.kill()
-            server.wait()
+            lab.client().make_bucket(bucket_name=lab.bucket)
+            yield lab
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    (LAB_DIR / "s3").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=LAB_DIR / "s3") as name:
+        yield Path(name)
+
+
+@contextmanager
+def _serving(
+    command: list[str], env: dict[str, str], folder: Path, ready: Callable[[], bool]
+) -> Iterator[int]:
+    log, deadline = folder / "server.log", time.monotonic() + _SECONDS_TO_START
+    with log.open("w") as output:
+        server = subprocess.Popen(command, stdout=output, stderr=output, env=env)
+    try:
+        while not ready():
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{Path(command[0]).name} did not start:\n{log.read_text()}")
+            time.sleep(0.05)
+        yield server.pid
+    finally:
+        server.kill()
+        server.wait()
+
+
+def _listens(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
+
+
+def _minio_is_ready(host: str, port: int) -> bool:
+    with suppress(OSError), closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
+        connection.request("GET", "/minio/health/cluster")
+        return connection.getresponse().status == 200
+    return False
 
 
 def _free_ports(host: str) -> tuple[int, int]:
@@ -111,22 +183,18 @@ api_bind_addr = "{s3_address}"
 """
 
 
-def _wait_for(server: "subprocess.Popen[bytes]", host: str, port: int, log: Path) -> None:
-    deadline = time.monotonic() + _SECONDS_TO_START
-    while server.poll() is None and time.monotonic() < deadline:
-        try:
-            return socket.create_connection((host, port), timeout=1).close()
-        except OSError:
-            time.sleep(0.05)
-    raise RuntimeError(f"Garage did not start:\n{log.read_text()}")
-
-
-def _set_up(garage: Garage, endpoint: str) -> S3Lab:
+def _set_up(garage: Garage, endpoint: str, pid: int) -> GarageLab:
     node = garage.call("GetClusterStatus")["nodes"][0]["id"]
     role = {"id": node, "zone": "lab", "capacity": 2**40, "tags": []}
     garage.call("UpdateClusterLayout", {"roles": [role]})
     garage.call("ApplyClusterLayout", {"version": 1})
     key = garage.call("CreateKey", {"name": "crossdock"})
-    lab = S3Lab(endpoint, key["accessKeyId"], key["secretAccessKey"], garage)
+    lab = GarageLab(
+        endpoint=endpoint,
+        access_key=key["accessKeyId"],
+        secret_key=key["secretAccessKey"],
+        pid=pid,
+        garage=garage,
+    )
     lab.make_bucket(lab.bucket)
     return lab

@@ -11,3 +11,11 @@ def s3_lab():
         pytest.skip(reason)
     with s3.running() as lab:
         yield lab
+
+
+@pytest.fixture(scope="session")
+def minio_lab():
+    if reason := s3.unavailable():
+        pytest.skip(reason)
+    with s3.running_minio() as lab:
+        yield lab

@@ -1,8 +1,10 @@
-"""One contract for both stores."""
+"""One contract for every store: the folder, and S3 as Garage and as MinIO serve it."""
 
 import random
 
+import aiohttp
 import pytest
+from yarl import URL
 
 from crossdock_chassis.problems import Invalid, NotFound
 from crossdock_model_registry import parts
@@ -15,11 +17,11 @@ CONTENT = random.Random(0).randbytes(PART + 1234)
 FIRST, SECOND = parts.missing(len(CONTENT), PART, {})
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(params=[None, "s3_lab", "minio_lab"], ids=["folder", "garage", "minio"])
 def settings(request, tmp_path):
     env = {"CROSSDOCK_NATS_URL": "unused", "CROSSDOCK_DATA_DIR": str(tmp_path)}
-    if request.param == "s3":
-        lab = request.getfixturevalue("s3_lab")
+    if request.param:
+        lab = request.getfixturevalue(request.param)
         env |= lab.env | {"CROSSDOCK_STORE": f"s3://{lab.bucket}/a b+c%20é?&#/{new_id()}"}
     return RegistrySettings.from_env(env)
 
@@ -113,3 +115,30 @@ async def test_a_discarded_upload_leaves_nothing(store):
     await store.discard("key", handle)
     assert await store.parts("key", handle) is None
     assert await store.size("key") is None
+
+
+async def test_the_write_check_passes(settings):
+    stores = Stores(settings)
+    try:
+        await stores.check("red", None)
+    finally:
+        await stores.close()
+
+
+async def test_a_signed_address_does_its_one_job_and_no_other(store, settings):
+    handle = await store.begin("key")
+    if not settings.s3_endpoint:
+        assert (store.read_url("key"), store.part_url("key", handle, 1)) == (None, None)
+        return
+    async with aiohttp.ClientSession() as session:
+
+        async def ask(method, url, **options):
+            async with session.request(method, URL(url, encoded=True), **options) as response:
+                return response.status, await response.read()
+
+        assert (await ask("PUT", store.part_url("key", handle, 1), data=b"weights"))[0] == 200
+        await store.join("key", handle, 1)
+        url = store.read_url("key")
+        assert await ask("GET", url, headers={"Range": "bytes=1-5"}) == (206, b"eight")
+        assert (await ask("PUT", url, data=b"other"))[0] == 403
+        assert (await ask("GET", url.replace("/key?", "/other?")))[0] == 403

@@ -4,10 +4,8 @@ import hashlib
 import io
 import random
 import socket
-from urllib.parse import urlsplit
 
 import pytest
-from minio import Minio
 
 from crossdock import errors
 from crossdock._files.transfer import (
@@ -44,9 +42,7 @@ class Folder:
 class Bucket:
     def __init__(self, stack, lab, name=None):
         self.stack, self.name = stack, name or lab.bucket
-        self.client = Minio(
-            urlsplit(lab.endpoint).netloc, lab.access_key, lab.secret_key, secure=False, region=lab.region
-        )
+        self.client = lab.client()
 
     def keys(self, digest=""):
         listed = self.client.list_objects(self.name, recursive=True)
