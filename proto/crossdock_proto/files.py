@@ -9,6 +9,7 @@ from crossdock_proto.base import Contract, Digest, File, Id, Storable
 WHOLE_LIMIT = 8 * 2**20
 """The largest file that one request can store. A larger one goes in parts."""
 FILE_LIMIT = 2**40
+BUNDLE_FILES = 1000
 
 OutputUri = Annotated[str, StringConstraints(max_length=4096), Storable]
 """`s3://bucket/path`. Left out, it means the default store."""
@@ -23,6 +24,10 @@ class FileLookup(Contract):
 
 class MissingFiles(Contract):
     digests: list[Digest]
+
+
+class WantedFiles(Contract):
+    digests: list[Digest] = Field(max_length=BUNDLE_FILES)
 
 
 class NewUpload(File):
@@ -47,6 +52,8 @@ class Upload(Contract):
     stored: bool = False
     parts: list[Part] = Field(default_factory=list)
     """The first of the parts that are missing. Send them and ask again; with none left, complete it."""
+    arrived: int = 0
+    """The bytes that need not be sent again, when an upload is resumed."""
 
 
 class FileLocation(File):

@@ -1,5 +1,6 @@
 """One contract for every store: the folder, and S3 as Garage and as MinIO serve it."""
 
+import hashlib
 import random
 
 import aiohttp
@@ -47,6 +48,7 @@ async def test_what_is_put_comes_back(store, content):
     await store.put("a/key", content)
     assert await store.size("a/key") == len(content)
     assert await read(store, "a/key", range(len(content))) == content
+    assert await store.sha256("a/key", len(content)) == hashlib.sha256(content).hexdigest()
 
 
 async def test_a_range_is_read_alone(store):
@@ -59,6 +61,8 @@ async def test_a_range_past_the_end_is_not_found(store, wanted):
     await store.put("key", b"cut")
     with pytest.raises(NotFound):
         await anext(store.read("key", wanted))
+    with pytest.raises(NotFound):
+        await store.sha256("key", wanted.stop)
 
 
 async def test_a_deleted_key_is_not_found_and_deleting_again_is_harmless(store):
@@ -68,6 +72,8 @@ async def test_a_deleted_key_is_not_found_and_deleting_again_is_harmless(store):
     assert await store.size("key") is None
     with pytest.raises(NotFound):
         await read(store, "key", range(1))
+    with pytest.raises(NotFound):
+        await store.sha256("key", 1)
 
 
 async def test_parts_arrive_in_any_order_and_show_only_once_joined(store):

@@ -8,11 +8,13 @@ import socket
 import pytest
 
 from crossdock import errors
+from crossdock._files import bundles
 from crossdock._files.transfer import (
     PIECE,
     check_output_uri,
     describe,
     download_file,
+    download_files,
     upload_file,
     upload_files,
 )
@@ -65,11 +67,16 @@ def s3_stack(start_stack, s3_lab):
     return start_stack(env=s3_lab.env | allowed)
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(scope="module")
+def minio_stack(start_stack, minio_lab):
+    return start_stack(env=minio_lab.env)
+
+
+@pytest.fixture(params=["folder", "s3", pytest.param("minio", marks=pytest.mark.slow)])
 def store(request):
     if request.param == "folder":
         return Folder(request.getfixturevalue("stack"))
-    return Bucket(request.getfixturevalue("s3_stack"), request.getfixturevalue("s3_lab"))
+    return Bucket(*(request.getfixturevalue(f"{request.param}_{part}") for part in ("stack", "lab")))
 
 
 @pytest.fixture
@@ -153,6 +160,63 @@ def test_an_upload_that_was_cut_resumes_with_the_missing_part(api, make, tmp_pat
     assert fetched(api, file, tmp_path) == path.read_bytes()
 
 
+def test_a_large_file_that_comes_twice_in_one_upload_is_sent_once(api, make, tmp_path):
+    path = make(LARGE)
+    (tmp_path / "twin").write_bytes(path.read_bytes())
+    upload_files(api, [path, tmp_path / "twin"])
+    assert sorted(part_number("PUT", url) for url in api.transport.urls("PUT")) == [1, 2, 3]
+
+
+def test_small_files_travel_many_to_a_request_and_only_those_that_are_lacking(api, make, tmp_path):
+    paths, sent = [make(size) for size in range(300)], []
+    upload_files(api, paths[:20])
+    api.transport.fault = lambda _, url, options: "/bundles" in url and sent.append(options["body"])
+    files = upload_files(api, paths)
+    assert [len(bundles.unpack(body)) for body in sorted(sent, key=len)] == [30, 250]
+
+    api.transport.requests.clear()
+    download_files(
+        api, [(file, tmp_path / "into" / path.name) for file, path in zip(files, paths, strict=True)]
+    )
+    assert len(api.transport.requests) == 2
+    assert {path.name: path.read_bytes() for path in (tmp_path / "into").iterdir()} == {
+        path.name: path.read_bytes() for path in paths
+    }
+
+
+def test_a_bundle_is_for_its_team_and_damage_in_it_is_caught(store, api, make, tmp_path):
+    files = upload_files(api, [make(100), make(200)])
+    wanted = [(file, tmp_path / "into" / str(file["size"])) for file in files]
+    with pytest.raises(errors.NotFound, match='team "blue" has no file'):
+        download_files(store.stack.api_for("blue"), wanted)
+    store.overwrite(*store.keys(files[1]["digest"]), bytes(200))
+    with pytest.raises(errors.CrossdockError, match="200 came back damaged"):
+        download_files(store.stack.api_for("red", "vic", "viewer"), wanted)
+    assert [path.name for path in (tmp_path / "into").iterdir()] == ["100"]
+
+
+def framed(content, sent=None):
+    return f"{hashlib.sha256(content).hexdigest()} {len(content)}\n".encode() + (sent or content)
+
+
+@pytest.mark.parametrize(
+    ("rest", "complaint"),
+    [
+        (framed(b"weights", b"wrights"), "do not have the digest"),
+        (framed(b"weights")[:-1], "no whole file at byte 80"),
+        (b"\r\n", "no whole file"),
+        (framed(b"twice") * 2, "twice"),
+        (b"".join(framed(b"%d" % number) for number in range(1000)), "1,000 files at most"),
+    ],
+    ids=["garbled", "cut", "junk", "twice", "too many"],
+)
+def test_a_bad_bundle_stores_nothing(stack, rest, complaint):
+    with pytest.raises(errors.Invalid, match=complaint):
+        stack.api.request("POST", "/files/bundles", data=framed(b"never stored") + rest)
+    with pytest.raises(errors.NotFound):
+        stack.api.get("/files/{digest}", digest=hashlib.sha256(b"never stored").hexdigest())
+
+
 def test_a_transfer_rides_out_failing_connections(api, make, tmp_path):
     failed = set()
 
@@ -188,12 +252,13 @@ def test_an_upload_with_a_part_missing_or_of_the_wrong_size_cannot_complete(api,
         api.post("/files/uploads/{upload_id}/completion", upload_id=upload)
 
 
-def test_a_file_that_changes_during_its_upload_is_named(api, make):
+@SIZES
+def test_a_file_that_changes_during_its_upload_is_named(api, make, size):
     def rewrite(method, url, options):
-        if url.endswith("/lookups"):
-            path.write_bytes(bytes(LARGE))
+        if url.endswith(("/lookups", "/uploads")):
+            path.write_bytes(bytes(size))
 
-    path, api.transport.fault = make(LARGE), rewrite
+    path, api.transport.fault = make(size), rewrite
     with pytest.raises(errors.Invalid, match=f"{path.name} changed while"):
         upload_file(api, path)
 

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from crossdock_chassis.dependencies import Db, Member, Peer, Viewer, provided
 from crossdock_chassis.problems import TooLarge
-from crossdock_model_registry import holds, parts
+from crossdock_model_registry import bundles, holds, parts
 from crossdock_model_registry.files import Files
 from crossdock_model_registry.stores.directory import Stores
 from crossdock_model_registry.uploads import Uploads
@@ -23,6 +23,7 @@ from crossdock_proto.files import (
     NewUpload,
     OutputUri,
     Upload,
+    WantedFiles,
 )
 from crossdock_proto.routes import API, INTERNAL
 
@@ -103,13 +104,41 @@ async def put_file(
     for_checkpoint: bool = False,
 ) -> File:
     """Store a file of up to 8 MiB."""
-    place, content = stores.place_for(caller.team, output_uri), bytearray()
+    place, content = stores.place_for(caller.team, output_uri), await _body(request)
+    await holds.add(db, caller.team, place, [digest], holds.holder(caller, for_checkpoint))
+    await files.put(caller.team, place, {digest: content})
+    return File(digest=digest, size=len(content))
+
+
+@router.post("/files/bundles", status_code=204, openapi_extra={"requestBody": _BYTES})
+async def put_bundle(
+    request: Request,
+    caller: Member,
+    db: Db,
+    stores: KnownStores,
+    files: StoredFiles,
+    output_uri: OutputUri | None = None,
+    for_checkpoint: bool = False,
+) -> None:
+    """Store up to 1,000 files, in a body of up to 8 MiB: for each, the line `DIGEST SIZE` and then its bytes."""
+    place, contents = stores.place_for(caller.team, output_uri), bundles.unpack(await _body(request))
+    await holds.add(db, caller.team, place, list(contents), holds.holder(caller, for_checkpoint))
+    await files.put(caller.team, place, contents)
+
+
+@router.post("/files/bundles/reads", response_class=Response, responses={200: _BYTES})
+async def get_bundle(wanted: WantedFiles, caller: Viewer, files: StoredFiles) -> Response:
+    """A bundle of these files, up to 8 MiB of them. Ask for one that is left out by itself, to learn why."""
+    return Response(bundles.pack(await files.read_small(caller.team, wanted.digests)), media_type=_OCTETS)
+
+
+async def _body(request: Request) -> bytes:
+    content = bytearray()
     async for chunk in request.stream():
         content += chunk
         if len(content) > WHOLE_LIMIT:
             raise TooLarge(f"one request stores {WHOLE_LIMIT // 2**20} MiB at most", "Upload it in parts.")
-    await holds.add(db, caller.team, place, [digest], holds.holder(caller, for_checkpoint))
-    return await files.put(caller.team, place, digest, bytes(content))
+    return bytes(content)
 
 
 @router.get("/files/{digest}", response_class=Response, responses={200: _BYTES, 206: _BYTES})

@@ -52,7 +52,7 @@ class Uploads:
             store, first = self._stores.at(place), wanted[:_PARTS_AN_ANSWER]
             for part in first:
                 part.url = store.part_url(upload.key, upload.handle, part.number)
-            return Upload(id=upload.id, parts=first)
+            return Upload(id=upload.id, parts=first, arrived=upload.size - sum(part.size for part in wanted))
         return Upload(stored=True)
 
     async def write_part(

@@ -21,6 +21,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crossdock import _credentials
+from crossdock._files.staging import RESUMABLE, UNFINISHED
 from crossdock._limits import limit
 from crossdock.errors import CrossdockError
 
@@ -95,7 +96,8 @@ def _make(folder: Path, fill: Fill, alone: bool) -> None:
     else:
         partial.mkdir(exist_ok=True)
         for unfinished in list(partial.rglob(".crossdock-*")):
-            unfinished.unlink()
+            if UNFINISHED.fullmatch(unfinished.name) and unfinished.suffix != RESUMABLE:
+                unfinished.unlink()
         paths = fill(partial)
         try:
             partial.rename(folder)

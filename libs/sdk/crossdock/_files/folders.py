@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crossdock._api import Api, Record
+from crossdock._files.staging import UNFINISHED
 from crossdock._files.transfer import download_files
 from crossdock.errors import Invalid
 
@@ -34,11 +35,14 @@ def checked(path: str) -> str:
 
 
 def files_in(folder: Path, most: int) -> dict[str, Path]:
-    """By path from the folder. Links are followed, as in a Hugging Face cache; empty folders are left out."""
+    """By path from the folder. Links are followed, as in a Hugging Face cache.
+
+    Empty folders are left out, and so is what an unfinished download left.
+    """
     found = {}
     try:
-        for file in _walk(folder, ()):
-            found[checked(file.relative_to(folder).as_posix())] = file
+        for path, file in _walk(folder, "", ()):
+            found[checked(path)] = file
             if len(found) > most:
                 raise Invalid(
                     f"{folder} holds more than {most:,} files", "Pack the small ones into an archive."
@@ -62,24 +66,27 @@ def stamps_at(path: Path, most: int) -> Stamps:
     return {name: Stamp(stat.st_size, stat.st_mtime_ns, stat.st_ino) for name, stat in stats.items()}
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
     real = folder.resolve()
     if real in above:
         raise Invalid(f"{folder} links to a folder that holds it", "Remove the link.")
-    for entry in folder.iterdir():
+    for entry in list(os.scandir(folder)):
         if entry.is_dir():
-            yield from _walk(entry, (*above, real))
+            yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", (*above, real))
         elif entry.is_file():
-            yield entry
+            if not UNFINISHED.fullmatch(entry.name):
+                yield prefix + entry.name, folder / entry.name
         else:
-            raise Invalid(f"{entry} is a broken link, or not a regular file", "Remove it from the folder.")
+            raise Invalid(
+                f"{folder / entry.name} is a broken link, or not a regular file", "Remove it from the folder."
+            )
 
 
 def download_folder(api: Api, manifest: Sequence[Record], folder: Path) -> list[str]:
     """Returns the paths. Nothing is written outside `folder`, whatever the manifest or a link there says."""
     top = os.path.realpath(folder)
-    for file in manifest:
-        parent = (folder / checked(file["path"])).parent
+    for within in {checked(file["path"]).rpartition("/")[0] for file in manifest}:
+        parent = folder / within
         if os.path.commonpath([top, os.path.realpath(parent)]) != top:
             raise Invalid(
                 f"{parent} links to a place outside {folder}", "Remove the link, or use a new folder."

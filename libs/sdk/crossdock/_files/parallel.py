@@ -5,24 +5,33 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class _Call(threading.Thread, Generic[Item, Result]):
-    def __init__(self, work: Callable[[Item], Result], item: Item) -> None:
-        super().__init__(daemon=True)
-        self._work, self._item = work, item
-        self._error: BaseException | None = None
-        self.start()
+class Call(Generic[Item, Result]):
+    """Begins at once, in a thread of its own."""
 
-    def run(self) -> None:
+    def __init__(self, work: Callable[[Item], Result], item: Item) -> None:
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._run, args=(work, item), daemon=True)
         try:
-            self._result = self._work(self._item)
+            self._thread.start()
+        except RuntimeError:  # There is no thread to be had, as while Python exits.
+            self._run(work, item)
+
+    def _run(self, work: Callable[[Item], Result], item: Item) -> None:
+        try:
+            self._result = work(item)
         except BaseException as error:
             self._error = error
+
+    def join(self) -> None:
+        if self._thread.ident is not None:
+            self._thread.join()
 
     def result(self) -> Result:
         self.join()
@@ -36,10 +45,10 @@ def in_order(work: Callable[[Item], Result], items: Sequence[Item], width: int) 
     if len(items) == 1:
         yield work(items[0])
         return
-    calls: deque[_Call[Item, Result]] = deque()
+    calls: deque[Call[Item, Result]] = deque()
     try:
         for item in items:
-            calls.append(_Call(work, item))
+            calls.append(Call(work, item))
             if len(calls) >= width:
                 yield calls.popleft().result()
         while calls:
@@ -51,5 +60,31 @@ def in_order(work: Callable[[Item], Result], items: Sequence[Item], width: int) 
 
 
 def for_each(work: Callable[[Item], object], items: Sequence[Item], width: int) -> None:
-    for _ in in_order(work, items, width):
-        pass
+    """In any order. After an error no more are begun, and it is raised when all have stopped."""
+    if len(items) == 1:
+        work(items[0])
+        return
+    waiting = deque(items[width:])
+
+    def work_from(item: Item) -> None:
+        try:
+            work(item)
+            for following in _drained(waiting):
+                work(following)
+        finally:
+            waiting.clear()
+
+    try:
+        calls = [Call(work_from, item) for item in items[:width]]
+        for call in calls:
+            call.join()
+    finally:
+        waiting.clear()
+    for call in calls:
+        call.result()
+
+
+def _drained(waiting: deque[Item]) -> Iterator[Item]:
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()

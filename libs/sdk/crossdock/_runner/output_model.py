@@ -8,6 +8,7 @@ from pathlib import Path
 
 from crossdock._api import Api, Record, new_id
 from crossdock._files.folders import files_at, stamps_at
+from crossdock._files.progress import lines_to
 from crossdock._files.transfer import upload_files
 from crossdock._limits import in_units
 from crossdock.errors import Invalid
@@ -30,7 +31,8 @@ class OutputPath:
         if stamps == self._before:
             raise Invalid(f'"{name}" is as it was before the command ran', _REMEDY)
         paths = files_at(self._path, _MOST_FILES)
-        stored = upload_files(api, list(paths.values()), uri)
+        with lines_to(say):
+            stored = upload_files(api, list(paths.values()), uri)
         new = {
             "id": new_id(),
             "name": api.get("/tasks/{task_id}", task_id=self._task["id"])["name"],

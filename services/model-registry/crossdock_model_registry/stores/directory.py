@@ -27,7 +27,7 @@ class Stores:
 
     async def close(self) -> None:
         if self._s3:
-            await self._s3.session.close()
+            await self._s3.close()
 
     def place_for(self, team: str, output_uri: str | None) -> str:
         """Where the team's new files go. Files that are stored stay readable wherever they are."""

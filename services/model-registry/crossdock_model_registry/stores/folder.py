@@ -7,6 +7,7 @@ empty file `NUMBER.SIZE` for each part that is safely there.
 import asyncio
 import errno
 import fcntl
+import hashlib
 import os
 import shutil
 import time
@@ -22,7 +23,9 @@ from crossdock_proto.files import Part
 
 T = TypeVar("T")
 
-_LASTING = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
+_HASHED_AT_ONCE = 64 * CHUNK
+"""A thread cannot be cancelled, so it gets a little at a time."""
+_LASTING = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST)
 
 
 class FolderStore:
@@ -48,6 +51,22 @@ class FolderStore:
                 yield await self._do(os.pread, descriptor, min(CHUNK, wanted.stop - offset), offset)
         finally:
             os.close(descriptor)
+
+    async def sha256(self, key: str, size: int) -> str:
+        hasher, buffer = hashlib.sha256(), memoryview(bytearray(CHUNK))
+
+        def take(offset: int) -> None:
+            with (self._root / key).open("rb") as file:
+                file.seek(offset)
+                for start in range(offset, min(offset + _HASHED_AT_ONCE, size), CHUNK):
+                    chunk = buffer[: size - start]
+                    if file.readinto(chunk) < len(chunk):
+                        raise NotFound("the registry's folder holds only the start of those bytes")
+                    hasher.update(chunk)
+
+        for offset in range(0, size, _HASHED_AT_ONCE):
+            await self._do(take, offset)
+        return hasher.hexdigest()
 
     async def delete(self, key: str) -> None:
         with suppress(NotFound):
@@ -109,7 +128,12 @@ class FolderStore:
         return staged
 
     def _put(self, key: str, content: bytes) -> None:
-        self._publish(self._stage(content), key)
+        staged = self._stage(content)
+        try:
+            self._publish(staged, key)
+        except OSError:
+            shutil.rmtree(staged, ignore_errors=True)
+            raise
 
     def _publish(self, staged: Path, key: str) -> None:
         target = self._root / key

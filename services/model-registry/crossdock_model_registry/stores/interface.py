@@ -23,6 +23,9 @@ class Store(Protocol):
     def read(self, key: str, wanted: range) -> AsyncGenerator[bytes]:
         """Raises `NotFound` before the first chunk unless the key holds the whole range."""
 
+    async def sha256(self, key: str, size: int) -> str:
+        """Of the key's first `size` bytes, worked out from the bytes themselves. `NotFound` if it has fewer."""
+
     async def delete(self, key: str) -> None:
         """Harmless if there is no such key."""
 

@@ -4,9 +4,13 @@ The `minio` client signs every request as a URL. Clients and the registry send t
 does so with aiohttp, so that a slow transfer holds no thread. A signed URL is a credential: no error has one.
 """
 
+import asyncio
+import threading
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
@@ -18,6 +22,7 @@ from yarl import URL
 from crossdock_chassis.problems import Invalid, NotFound, Refusal, Unavailable
 from crossdock_model_registry import places
 from crossdock_model_registry.settings import RegistrySettings
+from crossdock_model_registry.stores import read_back
 from crossdock_model_registry.stores.interface import CHUNK
 from crossdock_proto.files import Part
 
@@ -50,6 +55,12 @@ class S3Server:
             skip_auto_headers=["Accept-Encoding"],
             read_bufsize=CHUNK,
         )
+        self.hashers = ThreadPoolExecutor(thread_name_prefix="read-back")
+        """Apart from the loop's own threads, which they would hold for minutes."""
+
+    async def close(self) -> None:
+        self.hashers.shutdown(wait=False, cancel_futures=True)
+        await self.session.close()
 
 
 def _signer(endpoint: str, settings: RegistrySettings) -> Minio:
@@ -86,6 +97,17 @@ class S3Store:
                 raise NotFound(f"{self._place} holds only the start of those bytes")
             async for chunk in response.content.iter_chunked(CHUNK):
                 yield chunk
+
+    async def sha256(self, key: str, size: int) -> str:
+        url, stop = self._sign(self._server.signer, "GET", key, None), threading.Event()
+        try:
+            return await asyncio.wrap_future(self._server.hashers.submit(read_back.sha256, url, size, stop))
+        except read_back.Refused as refused:
+            raise self._refusal(refused.status, _parse(refused.answer)) from None
+        except (OSError, HTTPException) as error:
+            raise self._silence(error if isinstance(error, OSError) else type(error).__name__) from None
+        finally:
+            stop.set()
 
     async def delete(self, key: str) -> None:
         with suppress(NotFound):
@@ -164,11 +186,13 @@ class S3Store:
                     raise self._refusal(response.status, _parse(await response.read()))
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            cause = getattr(error, "os_error", None) or type(error).__name__
-            raise Unavailable(
-                f"the S3 store at {self._server.endpoint} does not answer ({cause})",
-                "Try again, or ask the operator to check the store and CROSSDOCK_S3_ENDPOINT.",
-            ) from None
+            raise self._silence(getattr(error, "os_error", None) or type(error).__name__) from None
+
+    def _silence(self, cause: object) -> Unavailable:
+        return Unavailable(
+            f"the S3 store at {self._server.endpoint} does not answer ({cause})",
+            "Try again, or ask the operator to check the store and CROSSDOCK_S3_ENDPOINT.",
+        )
 
     async def _call(
         self, method: str, key: str, query: dict[str, str] | None = None, **options: Any
