@@ -6,6 +6,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
@@ -32,10 +33,15 @@ task.upload_artifact("summary", {"best": 2}, metadata={"epoch": 1})
 assert task.artifacts["summary"].get() == {"best": 2}
 worker = "from crossdock import Task; task = Task.init(); task.upload_artifact('note', 'from a worker')"
 subprocess.run([sys.executable, "-c", worker + "; task.get_logger().report_single_value('worker', 1)"], check=True)
-weights = Path(os.environ["CROSSDOCK_OFFLINE_DIR"]).with_name("weights.bin")
-weights.write_bytes(task.id.encode() * 300_000)
+weights = Path(os.environ["CROSSDOCK_OFFLINE_DIR"]).with_name("weights")
+weights.mkdir()
+for name, times in (("config", 1), ("vocabulary", 2), ("tensors", 300_000)):
+    (weights / name).write_text(task.id * times)
 model = OutputModel(task=task, name=task.id)
-model.update_weights(weights)
+model.update_weights_package(weights_path=weights)
+task.upload_artifact("large", task.id * 300_000)
+assert task.artifacts["large"].get() == task.id * 300_000
+task.get_logger().report_table("scores", "test", 0, [["f1"], [1]])
 model.tags = ["good"]
 """
 LONG = """
@@ -98,8 +104,12 @@ def test_a_laptop_with_no_connection_records_all_of_a_run_and_uploads_it_later(s
     assert reported_single_values(stack.api, task_id) == {"worker": 1}
     assert (artifact(stack, task, "summary"), artifact(stack, task, "note")) == ({"best": 2}, "from a worker")
     [model] = Task.get_task(task_id).get_models()["output"]
-    with open(model.get_local_copy(), "rb") as weights:
-        assert (model.tags, weights.read()) == (["good"], task_id.encode() * 300_000)
+    files = {path.name: path.read_text() for path in Path(model.get_local_copy()).iterdir()}
+    assert files == {"config": task_id, "vocabulary": task_id * 2, "tensors": task_id * 300_000}
+    assert model.tags == ["good"]
+    assert [plot["title"] for plot in stack.api.pages("/tasks/{task_id}/plots", task_id=task_id)] == [
+        "scores"
+    ]
     assert laptop.kept() == []
 
 

@@ -34,9 +34,9 @@ def is_certificate_error(error: BaseException) -> bool:
     return "CERTIFICATE_VERIFY_FAILED" in str(error)
 
 
-def answer(body: bytes) -> Response:
+def answer(body: bytes, status: int = 200) -> Response:
     """A success that came from no server."""
-    return urllib3.HTTPResponse(io.BytesIO(body), status=200, preload_content=False)
+    return urllib3.HTTPResponse(io.BytesIO(body), status=status, preload_content=False)
 
 
 class Transport:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import threading
@@ -35,6 +36,10 @@ class KeptFiles:
                 return {"digests": [file["digest"] for file in asked["files"] if not self._has(file, asked)]}
             if path == "/files/{digest}" and method == "PUT":
                 return self._put_whole(options["digest"], options["data"], options.get("query") or {})
+            if path == "/files/bundles":
+                return self._put_bundle(options["data"], options.get("query") or {})
+            if path == "/files/bundles/reads" and self._run.cut_off:
+                return b""  # Then each is asked for by itself.
             if path == "/files/uploads":
                 return self._begin(json.loads(options["data"]))
             if path == "/files/uploads/{upload_id}/parts/{number}":
@@ -67,6 +72,13 @@ class KeptFiles:
             draft.unlink(missing_ok=True)
         return {"digest": digest, "size": len(content)}
 
+    def _put_bundle(self, bundle: bytes, target: Record) -> bytes:
+        stream = io.BytesIO(bundle)
+        while line := stream.readline():
+            digest, size = line.decode().split()
+            self._put_whole(digest, stream.read(int(size)), target)
+        return b""
+
     def _begin(self, new: Record) -> Record:
         if self._has(new, new):
             return {"id": None, "stored": True, "parts": []}
@@ -80,7 +92,7 @@ class KeptFiles:
                 {"number": at // _PART + 1, "offset": at, "size": min(_PART, new["size"] - at), "url": None}
                 for at in sorted(upload["missing"])
             ]
-        return {"id": upload["id"], "stored": False, "parts": parts}
+        return {"id": upload["id"], "stored": False, "arrived": 0, "parts": parts}
 
     def _put_part(self, upload_id: str, number: int, content: bytes) -> bytes:
         upload, offset = self._upload(upload_id), (number - 1) * _PART

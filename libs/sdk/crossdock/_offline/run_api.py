@@ -150,7 +150,8 @@ class RunApi(Api):
         body = self._recorder.answer(method, path, options, self._task, self.closed)
         if body is None:
             return None
-        return answer(body if isinstance(body, bytes) else json.dumps(body).encode())
+        status = 206 if "Range" in (options.get("headers") or {}) else 200
+        return answer(body if isinstance(body, bytes) else json.dumps(body).encode(), status)
 
     def _send_kept_files(self) -> None:
         """A request that cannot be kept for later, such as a pipeline's, may name files that were."""
