@@ -10,7 +10,7 @@ TYPE_CHECKING = False  # Importing `typing` would slow every Python process of e
 if TYPE_CHECKING:
     from crossdock._datasets.dataset import Dataset
     from crossdock._endpoint import Endpoint
-    from crossdock._models import InputModel, OutputModel
+    from crossdock._models import InputModel, Model, OutputModel
     from crossdock._runs.pipeline import PipelineController
     from crossdock._runs.sweep import Range, Sweep
     from crossdock._task import Task
@@ -22,6 +22,7 @@ __all__ = [
     "Endpoint",
     "InputModel",
     "Logger",
+    "Model",
     "OutputModel",
     "PipelineController",
     "Range",
@@ -36,6 +37,7 @@ _MODULES = {
     "Endpoint": "_endpoint",
     "InputModel": "_models",
     "Logger": "_tracking.logger",
+    "Model": "_models",
     "OutputModel": "_models",
     "PipelineController": "_runs.pipeline",
     "Range": "_runs.sweep",

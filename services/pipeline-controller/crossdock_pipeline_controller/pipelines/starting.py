@@ -97,10 +97,13 @@ class Starter:
 
 
 async def _still_stands(owner: Owner, step: StoredStep) -> bool:
-    """Its task has been neither deleted nor reset, and would be given the same datasets again."""
+    """Its task has been neither deleted nor reset, still has its models, and would get the same datasets."""
     assert step.task_id, "only a step with a task has a fingerprint"
     task = await owner.find_task(step.task_id)
     if task is None or task.status is not TaskStatus.COMPLETED:
+        return False
+    made = {link.id for link in task.models.output}
+    if made and made - {model.id for model in await owner.models(task.id)}:
         return False
     same_run = task.ended_at and step.completed_at and task.ended_at <= step.completed_at
     return bool(same_run) and not await datasets.outdated(owner, task.id)

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
+from urllib.parse import quote
 
 from pydantic import JsonValue
 
@@ -160,7 +161,7 @@ async def _ask_others(owner: Owner, new: NewPipeline, checked: _Checked) -> None
                 raise Invalid(f'there is no engine "{wanted.engine}"; there are {", ".join(known)}')
         if all(each.part == "own" for each in references.within(wanted.model_id)):
             model_id = references.filled(wanted.model_id, lambda each: new.parameters[each.key])
-            await owner.get(f"/models/{model_id}", Model)
+            await owner.get(f"/models/{quote(references.as_text(model_id), safe='')}", Model)
 
 
 def _records(
