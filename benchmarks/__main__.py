@@ -19,6 +19,7 @@ from benchmarks import (
     kueue,
     load,
     pipelines,
+    transfer,
     webhooks,
 )
 from benchmarks.tracking import scalars
@@ -34,7 +35,7 @@ _LOADS = {
     "webhooks": webhooks.measure,
     "scalars": scalars.measure,
 }
-NAMES = (*_WITH_LABS, *_LOADS)
+NAMES = (*_WITH_LABS, *_LOADS, "transfer")
 
 
 def _machine() -> str:
@@ -60,7 +61,7 @@ def _publish(name: str, text: str) -> None:
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}. Default: all.")
-    parser.add_argument("--scale", type=float, default=1, help="the share of the scheduler's loads to run")
+    parser.add_argument("--scale", type=float, default=1, help="the share of each load to run")
     parser.add_argument(
         "--split", action="store_true", help="run those loads with a process for each service"
     )
@@ -77,6 +78,8 @@ def _measure(names: Collection[str], options: load.Options) -> Iterator[tuple[st
         with installation.running() as measured:
             yield from ((name, measure(measured)) for name, measure in _WITH_LABS.items() if name in names)
     yield from ((name, uvloop.run(measure(options))) for name, measure in _LOADS.items() if name in names)
+    if "transfer" in names:
+        yield "transfer", transfer.measure(options)
 
 
 def main() -> None:

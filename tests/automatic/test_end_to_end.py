@@ -94,3 +94,22 @@ def test_a_local_run_follows_what_it_imported_earlier_and_hides_a_password(stack
         "node0/gpu0/memory_gib": 40,
         "node0/gpu0/memory_percent": 50,
     }
+
+
+def test_a_script_names_a_folder_and_turns_the_rest_off(stack, tmp_path):
+    script = """
+import os, tensorboardX
+from crossdock import Task
+
+task = Task.init(auto_connect_frameworks=False, auto_resource_monitoring=False)
+task.watch_metrics("named")
+for folder in ("named", "other"):
+    with tensorboardX.SummaryWriter(folder) as writer:
+        writer.add_scalar(folder, 1, 1)
+print(task.id)
+"""
+    write_files(tmp_path, {"train.py": script})
+    task_id = stack.python("train.py", cwd=tmp_path).stdout.split()[0]
+
+    stack.wait(task_id, "completed")
+    assert curves(stack, task_id) == {("named", "named"): [1]}

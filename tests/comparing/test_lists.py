@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from crossdock import _task_query
+from crossdock import Task, _task_query
 from crossdock._columns import Column
 from crossdock._tracking.records import Scalars, SingleValue
 from crossdock.errors import Invalid
@@ -144,9 +144,10 @@ def test_many_names_come_in_pages(new_project):
     assert names == sorted(["Args/z", *(f"Args/p{number}" for number in range(5000))])
 
 
-def test_the_sdk_takes_short_names_and_clearmls(runs):
+def test_the_sdk_takes_short_names_and_clearmls(runs, user):
     def listed(sort=None, where=None, **task_filter):
-        return "".join(runs.listed(**_task_query.query(runs.api, runs.name, sort, where, task_filter)))
+        found = Task.get_tasks(runs.name, sort=sort, where=where, task_filter=task_filter)
+        return "".join(task.name for task in found)
 
     def md5(text):
         return hashlib.md5(text.encode()).hexdigest()

@@ -8,12 +8,11 @@ import sys
 import numpy
 import pandas
 import pytest
-import typer
 from PIL import Image
 from typer.testing import CliRunner
 
 from crossdock import Task, errors
-from crossdock._cli.task_artifacts import artifacts
+from crossdock._cli.task import app
 from tests.harness.packages import write_files
 
 
@@ -116,11 +115,8 @@ print(task.artifacts["data"].get(), {{"numpy", "pandas", "PIL"}} & sys.modules.k
 
 
 def test_the_cli_lists_and_downloads_them_and_replaces_nothing_unasked(task, tmp_path):
-    app = typer.Typer()
-    app.command()(artifacts)
-
     def cli(*args):
-        return CliRunner().invoke(app, [task.id[:8], *args], catch_exceptions=False).stdout
+        return CliRunner().invoke(app, ["artifacts", task.id[:8], *args], catch_exceptions=False).stdout
 
     task.upload_artifact("scores", {"f1": 1}, metadata={"split": "test"})
     task.upload_artifact("report", write_files(tmp_path / "source" / "pages", {"a/b.html": "b"}))

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from crossdock import _hooks, _sending
 from crossdock._api import Api, Record, default_api, new_id
+from crossdock._automatic import asking
+from crossdock._automatic.asking import Switch
 from crossdock._checkpoints.warning import Listener
 from crossdock._offline import setting
 from crossdock._offline.run_api import RunApi, api_of_worker
@@ -56,11 +58,17 @@ class Task(TaskRecord):
         tags: Sequence[str] | None = None,
         reuse_last_task_id: bool = False,
         output_uri: str | bool | None = None,
+        *,
+        auto_connect_arg_parser: Switch = True,
+        auto_connect_frameworks: Switch = True,
+        auto_resource_monitoring: Switch = True,
     ) -> Task:
         """Track this script. On a node, and when called again, it returns the task that is already running.
 
-        Each run is a new task, so `reuse_last_task_id` is taken and not used.
+        Each run is a new task, so `reuse_last_task_id` is taken and not used. The `auto_*` arguments leave things
+        out of automatic tracking: all with False, or some with a dict.
         """
+        switches = auto_connect_frameworks, auto_connect_arg_parser, auto_resource_monitoring
         task = cls.current_task()
         if task is None:
             from crossdock._local_run import LocalRun
@@ -71,9 +79,12 @@ class Task(TaskRecord):
             run = LocalRun({**fields, "output_uri": output_uri if isinstance(output_uri, str) else None})
             task = cls._become(run.api, run.folder, run.reporter.spool)
             task._local_run = run
+            asking.choose(run.folder, *switches)
             run.start()
-        elif task._local_run is None:
-            task._take_names(project_name, task_name)
+        else:
+            asking.choose(task._own_folder("be tracked"), *switches)
+            if task._local_run is None:
+                task._take_names(project_name, task_name)
         task.output_uri = output_uri
         return task
 
@@ -191,14 +202,24 @@ class Task(TaskRecord):
         task_name: str | None = None,
         tags: Sequence[str] | None = None,
         status: Sequence[str] | str | None = None,
+        *,
+        sort: Sequence[str] | str | None = None,
+        where: Sequence[str] | str | None = None,
+        task_filter: Mapping[str, Any] | None = None,
     ) -> list[Task]:
-        """Newest first. `task_name` is a part of the name, and a task must have all the `tags`."""
+        """`task_name` is a part of the name, and a task must have all the `tags`.
+
+        Newest first, unless sorted: `sort="-metric:accuracy/eval", where=["param:Args/lr<1e-3"]`.
+        """
+        from crossdock import _task_query
+
         api = default_api()
         query = {
             "project": project_name,
             "name": task_name,
             "tag": tags,
             "status": status_words(status or ()),
+            **_task_query.query(api, project_name, sort, where, task_filter),
         }
         return [cls(api, record) for record in api.pages("/tasks", query)]
 
@@ -236,33 +257,9 @@ class Task(TaskRecord):
         assert self._logger is not None, "the current task has one"
         return self._logger
 
-    def upload_artifact(  # type: ignore[override]
-        self,
-        name: str,
-        artifact_object: object,
-        metadata: Mapping[str, object] | None = None,
-        delete_after_upload: bool = False,
-        auto_pickle: bool | None = None,
-        preview: object = None,
-        wait_on_upload: bool = True,
-        extension_name: str | None = None,
-        serialization_function: Callable[[Any], bytes | bytearray] | None = None,
-        retries: int = 0,
-        sort_keys: bool = False,
-    ) -> bool:
-        """Store files, text, plain data, a DataFrame, an array or an image, and wait until that is done.
-
-        `auto_pickle`, `wait_on_upload`, `retries` and `sort_keys` are taken and not used.
-        """
-        from crossdock._artifacts import upload_artifact
-
-        return upload_artifact(
-            *(self._api, self.id, name, artifact_object, self.output_uri, metadata),
-            delete_after_upload=delete_after_upload,
-            preview=preview,
-            extension_name=extension_name,
-            serialization_function=serialization_function,
-        )
+    def watch_metrics(self, folder: str | os.PathLike[str]) -> None:
+        """Record the scalars of the TensorBoard event files and `metrics.csv` files under `folder`, as they grow."""
+        asking.watch_metrics(self._own_folder("watch a folder"), folder)
 
     def execute_remotely(self, queue_name: str | None = None, exit_process: bool = True) -> None:
         """Send this script to a queue, and exit. With no queue it is left as a draft. On a node it does nothing."""

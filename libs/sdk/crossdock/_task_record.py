@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
@@ -259,12 +259,28 @@ class TaskRecord:
         name: str,
         artifact_object: object,
         metadata: Mapping[str, object] | None = None,
+        delete_after_upload: bool = False,
+        auto_pickle: bool | None = None,
+        preview: object = None,
         wait_on_upload: bool = True,
+        extension_name: str | None = None,
+        serialization_function: Callable[[Any], bytes | bytearray] | None = None,
+        retries: int = 0,
+        sort_keys: bool = False,
     ) -> bool:
-        """Store a file, a folder or plain data. It always waits for the upload."""
+        """Store files, text, plain data, a DataFrame, an array or an image, and wait until that is done.
+
+        `auto_pickle`, `wait_on_upload`, `retries` and `sort_keys` are taken and not used.
+        """
         from crossdock._artifacts import upload_artifact
 
-        return upload_artifact(self._api, self.id, name, artifact_object, self.output_uri, metadata)
+        return upload_artifact(
+            *(self._api, self.id, name, artifact_object, self.output_uri, metadata),
+            delete_after_upload=delete_after_upload,
+            preview=preview,
+            extension_name=extension_name,
+            serialization_function=serialization_function,
+        )
 
     def get_reported_scalars(self, max_samples: int = 0) -> dict[str, dict[str, Record]]:
         return reading.reported_scalars(self._api, self.id, max_samples)

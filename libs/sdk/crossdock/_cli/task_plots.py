@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Optional
 
@@ -114,6 +113,3 @@ def _inert(cell: object) -> object:
     if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (plots,)

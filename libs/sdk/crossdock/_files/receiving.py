@@ -36,7 +36,11 @@ class Receiver:
         for_each(self._fetch_small, bundles.grouped(small), _SMALL_AT_ONCE)
         large = sorted((pair for pair in wanted if pair[0]["size"] > wire.PIECE), key=lambda p: -p[0]["size"])
         width = _RANGES_IN_FLIGHT // max(1, min(len(large), _LARGE_AT_ONCE))
-        for_each(lambda pair: self._holds(*pair) or self._fetch(*pair, width), large, _LARGE_AT_ONCE)
+        for_each(lambda pair: self._fetch_large(*pair, width), large, _LARGE_AT_ONCE)
+
+    def _fetch_large(self, file: Record, destination: Path, width: int) -> None:
+        if not self._holds(file, destination):
+            self._fetch(file, destination, width)
 
     def _holds(self, file: Record, path: Path) -> bool:
         with suppress(OSError, Invalid):
