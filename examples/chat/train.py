@@ -88,13 +88,10 @@ def train(args, log, folder):
 
     from crossdock import huggingface
 
-    class Report(transformers.TrainerCallback):
+    class Report(
+        transformers.TrainerCallback
+    ):  # Only prints: Crossdock records the Trainer's metrics itself.
         def on_log(self, _args, state, _control, logs, **_):
-            for name in ("loss", "learning_rate", "grad_norm"):
-                if name in logs:
-                    log.report_scalar(
-                        title=name, series="train", value=logs[name], iteration=state.global_step
-                    )
             if "loss" in logs:
                 print(f"step {state.global_step}/{state.max_steps}  loss {logs['loss']:.3f}")
 

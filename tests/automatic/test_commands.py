@@ -143,8 +143,8 @@ def test_arguments_can_be_left_out(bare_attempt, switch, left):
     bare_attempt.edit({"lr": "2", "epochs": "2"})
     done = bare_attempt.run(f"""
         import argparse
-        from crossdock import Task
-        Task.init(auto_connect_arg_parser={switch})
+        from crossdock._automatic import asking
+        asking.choose(asking.AttemptFolder.of_this_process(), True, {switch}, True)
         parser = argparse.ArgumentParser()
         parser.add_argument("--lr")
         parser.add_argument("--epochs")

@@ -98,10 +98,14 @@ def test_a_local_run_follows_what_it_imported_earlier_and_hides_a_password(stack
 
 def test_a_script_names_a_folder_and_turns_the_rest_off(stack, tmp_path):
     script = """
-import os, tensorboardX
+import argparse, tensorboardX
 from crossdock import Task
 
-task = Task.init(auto_connect_frameworks=False, auto_resource_monitoring=False)
+parser = argparse.ArgumentParser()
+parser.add_argument("--lr")
+parser.add_argument("--key")
+parser.parse_args()
+task = Task.init(auto_connect_frameworks=False, auto_connect_arg_parser={"key": False})
 task.watch_metrics("named")
 for folder in ("named", "other"):
     with tensorboardX.SummaryWriter(folder) as writer:
@@ -111,5 +115,5 @@ print(task.id)
     write_files(tmp_path, {"train.py": script})
     task_id = stack.python("train.py", cwd=tmp_path).stdout.split()[0]
 
-    stack.wait(task_id, "completed")
+    assert list(stack.wait(task_id, "completed")["parameters"]["Args"]) == ["lr"]
     assert curves(stack, task_id) == {("named", "named"): [1]}

@@ -195,3 +195,11 @@ def start_stack(tmp_path_factory, nats_on_path):
         yield lambda setup=None, **options: exits.enter_context(
             running_stack(tmp_path_factory.mktemp("stack"), setup, **options)
         )
+
+
+@pytest.fixture
+def user(stack, monkeypatch, tmp_path):
+    """This process is a user of the shared stack, with an empty cache."""
+    monkeypatch.setenv("CROSSDOCK_URL", stack.url)
+    monkeypatch.setenv("CROSSDOCK_TOKEN", stack.token)
+    monkeypatch.setenv("CROSSDOCK_CACHE", str(tmp_path / "cache"))

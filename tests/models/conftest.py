@@ -11,13 +11,6 @@ from crossdock._files.transfer import upload_file
 
 
 @pytest.fixture
-def user(stack, monkeypatch, tmp_path):
-    monkeypatch.setenv("CROSSDOCK_URL", stack.url)
-    monkeypatch.setenv("CROSSDOCK_TOKEN", stack.token)
-    monkeypatch.setenv("CROSSDOCK_CACHE", str(tmp_path / "cache"))
-
-
-@pytest.fixture
 def cli(user):
     """Runs a command in this process, and returns all that it printed."""
     app = make_app()

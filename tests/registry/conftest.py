@@ -31,11 +31,3 @@ def watched():
         return copy
 
     return watch
-
-
-@pytest.fixture
-def user(stack, monkeypatch, tmp_path):
-    """This process is a user of the shared stack, with an empty cache."""
-    monkeypatch.setenv("CROSSDOCK_URL", stack.url)
-    monkeypatch.setenv("CROSSDOCK_TOKEN", stack.api.credentials.token)
-    monkeypatch.setenv("CROSSDOCK_CACHE", str(tmp_path / "cache"))
