@@ -59,3 +59,20 @@ def test_a_library_that_has_changed_is_mentioned_once_and_works_on(bare_attempt)
         "no longer recording from tensorboardX",
         "no longer recording the Trainer's metrics",
     ]
+
+
+def test_argparse_works_as_ever_with_an_iterator_and_with_values_that_cannot_be_recorded(bare_attempt):
+    done = bare_attempt.run("""
+        import argparse
+
+        class Lazy:
+            def __repr__(self):
+                raise RuntimeError("not loaded")
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--model", default=Lazy())
+        parser.add_argument("--scale", type=float, default=1.0, choices=[1, 2, "auto"])
+        print(parser.parse_args().scale, parser.parse_args(map(str, ["--scale", 2])).scale)
+    """)
+    assert done.stdout == "1.0 2.0\n"
+    assert [line.split(": ")[1] for line in done.stderr.splitlines()] == ["no longer recording Args/model"]

@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from crossdock._hooks import Guard
 from crossdock._parameters import values
 from crossdock._parameters.ledger import ARGS, LEDGER, edited_value
 from crossdock._runner.folder import Record
@@ -30,11 +31,9 @@ def parse(parser: argparse.ArgumentParser, parse_as_usual: Callable[[], Parsed])
             action.required = True
     for action in _actions(parser, namespace):
         if hasattr(namespace, action.dest):
-            try:
-                _take(action, namespace)
-            except (Invalid, ValueError, TypeError, argparse.ArgumentTypeError) as error:
-                parser.error(f"the value set for {ARGS}/{action.dest} is refused: {error}")
+            _take(parser, action, namespace)
     LEDGER.save()
+    LEDGER.line_is_read = True
     return namespace, rest
 
 
@@ -50,12 +49,20 @@ def _actions(parser: argparse.ArgumentParser, parsed: argparse.Namespace | None)
                 yield from _actions(subparser, parsed)
 
 
-def _take(action: argparse.Action, namespace: argparse.Namespace) -> None:
-    value = getattr(namespace, action.dest)
-    kind, optional = _kind(action, value), action.default is None and not action.required
+def _take(parser: argparse.ArgumentParser, action: argparse.Action, namespace: argparse.Namespace) -> None:
+    """A bad edit stops the script. A value that cannot be recorded does not."""
+    guard = Guard(f"{ARGS}/{action.dest}")
+    kind = guard.run(_kind, action, getattr(namespace, action.dest)) or ""
+    optional = action.default is None and not action.required
     if edit := LEDGER.edit_of(ARGS, action.dest):
-        value = _converted(action, edit, kind, optional)
-        setattr(namespace, action.dest, value)
+        try:
+            setattr(namespace, action.dest, _converted(action, edit, kind, optional))
+        except (Invalid, ValueError, TypeError, argparse.ArgumentTypeError) as error:
+            parser.error(f"the value set for {ARGS}/{action.dest} is refused: {error}")
+    guard.run(_record, action, getattr(namespace, action.dest), kind, optional)
+
+
+def _record(action: argparse.Action, value: object, kind: str, optional: bool) -> None:
     choices = list(action.choices) if isinstance(action.choices, (list, tuple, set, dict)) else []
     checkable = values.is_checked(kind) and 0 < len(choices) <= 1000
     LEDGER.note(
@@ -65,12 +72,12 @@ def _take(action: argparse.Action, namespace: argparse.Namespace) -> None:
         type=kind,
         optional=optional,
         description="" if action.help in (None, argparse.SUPPRESS) else str(action.help),
-        choices=[
-            values.to_text(float(each) if kind == "float" else each) for each in choices if each is not None
-        ]
-        if checkable
-        else None,
+        choices=[_choice(each, kind) for each in choices if each is not None] if checkable else None,
     )
+
+
+def _choice(choice: object, kind: str) -> str | None:
+    return values.to_text(float(choice) if kind == "float" and isinstance(choice, int) else choice)
 
 
 def _takes_many(action: argparse.Action) -> bool:

@@ -18,8 +18,9 @@ def watch_argparse(argparse: Any) -> None:
 
     def parse_known_args(self: Any, args: Any = None, namespace: Any = None) -> Any:
         global _parsing
+        args = None if args is None else list(args)  # An iterator can be read only once.
         # A subcommand's parser is nested, and a library may parse a list of its own.
-        if _parsing or not (args is None or list(args)[-len(sys.argv) + 1 :] == sys.argv[1:]):
+        if _parsing or not (args is None or args[-len(sys.argv) + 1 :] == sys.argv[1:]):
             return original(self, args, namespace)
         from crossdock._parameters.arguments import parse
 

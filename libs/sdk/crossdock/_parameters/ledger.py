@@ -20,6 +20,8 @@ _LONGEST_NAME = 256
 
 class Ledger:
     def __init__(self) -> None:
+        self.line_is_read = False
+        """Whether the command line has been parsed to its end, so that its passwords are known."""
         self._folder: AttemptFolder | None = None
         self._stated: Record = {}
         self._read: Record = {}
