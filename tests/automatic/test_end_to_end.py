@@ -117,3 +117,31 @@ print(task.id)
 
     assert list(stack.wait(task_id, "completed")["parameters"]["Args"]) == ["lr"]
     assert curves(stack, task_id) == {("named", "named"): [1]}
+
+
+def test_a_password_that_is_parsed_after_task_init_is_never_recorded(stack, tmp_path):
+    script = """
+import time, click
+from crossdock import Task
+
+task = Task.init()
+
+@click.group()
+def app():
+    time.sleep(1)  # Long enough for the code to be stored.
+
+@app.command()
+@click.option("--password", hide_input=True)
+def train(password):
+    while not task._local_run._stored:
+        time.sleep(0.05)
+
+app()
+"""
+    write_files(tmp_path, {"train.py": script})
+    env = {"CROSSDOCK_OFFLINE": "1", "CROSSDOCK_OFFLINE_DIR": str(tmp_path / ".runs")}
+    stack.python("train.py", "train", "--password", "opensesame", cwd=tmp_path, env=env)
+
+    [journal] = (path.read_text() for path in tmp_path.glob(".runs/*/journal.jsonl"))
+    assert '["python", "train.py", "train", "--password", "***"]' in journal
+    assert "opensesame" not in journal

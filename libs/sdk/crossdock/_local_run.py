@@ -34,6 +34,7 @@ _PATIENCE = 120
 """For checkpoints, which are not kept for later. Shorter than on a node, since someone is at the terminal."""
 _LAST_LOOK = 3
 """How long an ending script waits to learn whether Crossdock is there."""
+_PARSING_PATIENCE = 60
 
 
 class LocalRun:
@@ -51,6 +52,7 @@ class LocalRun:
         self._saver = Saver(live, self.task, self.folder.checkpoints, say, self.reporter.saved)
         self._script, self._cwd, self._arguments = _sending.this_script(), Path.cwd(), sys.argv[1:]
         self._stored: Record = {}
+        self._wanted_now = threading.Event()
         self._storing = threading.Thread(target=self._try_storing_code, name="crossdock-code", daemon=True)
         self._ending: tuple[str, Record | None] = ("completed", None)
         self._exit_status: int | None = None
@@ -91,18 +93,30 @@ class LocalRun:
 
     def _store_code(self, script: Path) -> None:
         stored = _sending.store_code(self.api, self._cwd, script)
-        module = getattr(sys.modules["__main__"].__spec__, "name", "__main__").removesuffix(".__main__")
-        target = [stored["code"]["entry_point"]] if module == "__main__" else ["-m", module]
+        self._wait_for_passwords()
         patch = {
             "code": {**stored["code"], "binary": f"python{sys.version_info[0]}.{sys.version_info[1]}"},
-            "command": ["python", *target, *map(self.reporter.console.mask, self._arguments)],
+            "command": self._command(stored),
         }
         self.api.patch("/tasks/{task_id}", {"patch": patch}, task_id=self.task["id"])
         self._stored = stored
 
+    def _wait_for_passwords(self) -> None:
+        """Click tells which arguments to mask as it parses them, and that may come after `Task.init`."""
+        if self._arguments and ("click" in sys.modules or "typer" in sys.modules):
+            deadline = time.monotonic() + _PARSING_PATIENCE
+            while not (LEDGER.line_is_read or time.monotonic() > deadline or self._wanted_now.wait(0.1)):
+                pass
+
+    def _command(self, stored: Record) -> list[str]:
+        module = getattr(sys.modules["__main__"].__spec__, "name", "__main__").removesuffix(".__main__")
+        target = [stored["code"]["entry_point"]] if module == "__main__" else ["-m", module]
+        return ["python", *target, *map(self.reporter.console.mask, self._arguments)]
+
     def _record_how_to_run_it(self) -> None:
         from crossdock._environment.in_use import in_use
 
+        self._wanted_now.set()
         task = self.api.get("/tasks/{task_id}", task_id=self.task["id"], timeout=_LAST_LOOK * 3)
         if self._script is None:
             raise Invalid("only a script can be sent to a cluster", "Save the code to a file, and run that.")
@@ -112,7 +126,8 @@ class LocalRun:
         packages = {**self._stored.get("packages", {}), "in_use": in_use()}
         if task["packages"]["requirements"] is not None:
             packages.pop("file", None)
-        self.api.patch("/tasks/{task_id}", {"patch": {"packages": packages}}, task_id=self.task["id"])
+        patch = {"packages": packages, "command": self._command(self._stored)}  # With passwords read since.
+        self.api.patch("/tasks/{task_id}", {"patch": patch}, task_id=self.task["id"])
 
     def _finish(self, outcome: str, failed: Record | None) -> None:
         if self._closed.acquire(blocking=False):

@@ -30,6 +30,7 @@ def parse(ctx: Any, parse_as_usual: Callable[[], Any]) -> Any:
         for param, callback in callbacks:
             param.callback = callback
     _guard.run(_record, ctx, given)
+    LEDGER.line_is_read |= not hasattr(ctx.command, "list_commands")  # A group's subcommand comes next.
     return rest
 
 
