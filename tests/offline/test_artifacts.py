@@ -46,10 +46,12 @@ def test_a_data_frame_keeps_its_types_and_is_plain_csv_to_others(task):
             "there": moments.tz_localize("Europe/Berlin"),
             "took": pandas.to_timedelta([1, 2, 3], unit="s"),
             "kind": pandas.Categorical(["a", "b", "a"]),
+            "label": pandas.Categorical([10, None, 2]),
             7: numpy.array([0.1, 2, 3], dtype="float32"),
         }
     )
-    for given in (frame, frame.set_index(["code", "count"]), frame[:0].drop(columns="kind"), frame[["loss"]]):
+    empty = frame[:0].drop(columns=["kind", "label"])
+    for given in (frame, frame.set_index(["code", "count"]), empty, frame[["loss"]]):
         pandas.testing.assert_frame_equal(
             round_trip(task, given), given, check_exact=True, check_column_type=False
         )
@@ -128,6 +130,7 @@ def test_the_cli_lists_and_downloads_them_and_replaces_nothing_unasked(task, tmp
         {"f1": 1},
         ["a/b.html"],
     )
+    assert cli("scores", "-o", "new/") == f"{tmp_path}/new/scores.json\n"
     for args, error in (
         (["scores"], "exists"),
         (["report", "-o", "pages"], "not an empty"),

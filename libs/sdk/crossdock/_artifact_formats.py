@@ -147,13 +147,17 @@ def _write_frame(frame: Any, path: Path, extension: str | None) -> tuple[str, st
         "version": 1,
         "index": list(frame.index.names),
         "columns": frame.columns.tolist(),
-        "types": [*(str(level.dtype) for level in levels), *map(str, frame.dtypes)],
+        "types": [_type_name(dtype) for dtype in (*(level.dtype for level in levels), *frame.dtypes)],
     }
     with open(path, "wb") as file:
         file.write(_COMMENTED + json.dumps(layout, default=str).encode() + b"\0" + _EMPTY)
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
             frame.to_csv(packed)
     return extension, repr(frame)
+
+
+def _type_name(dtype: Any) -> str:
+    return f"category of {dtype.categories.dtype}" if dtype.name == "category" else str(dtype)
 
 
 def _read_frame(pandas: Any, path: Path) -> Any:
@@ -182,6 +186,8 @@ def _read_frame(pandas: Any, path: Path) -> Any:
 def _typed(pandas: Any, column: Any, dtype: str) -> Any:
     """It stays text if pandas cannot make that type of text."""
     with suppress(TypeError, ValueError, ImportError):
+        if (inner := dtype.removeprefix("category of ")) != dtype:
+            return _typed(pandas, column.dropna(), inner).astype("category").reindex(column.index)
         if dtype in ("bool", "boolean"):
             return column.map({"True": True, "False": False}).astype(dtype)
         if dtype.startswith("timedelta"):

@@ -18,7 +18,8 @@ def artifacts(
     task: TaskId,
     name: Annotated[Optional[str], typer.Argument(help="Download this one.")] = None,
     to: Annotated[
-        Optional[Path], typer.Option("--output", "-o", help="Where to. Default: its own name, here.")
+        Optional[str],
+        typer.Option("--output", "-o", metavar="PATH", help="Where to. Default: its own name, here."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -60,11 +61,12 @@ def _print(records: Record) -> None:
     output.print_table(("name", "type", "size", "file", "created", "metadata"), rows, "It has no artifacts.")
 
 
-def _destination(record: Record, to: Optional[Path]) -> Path:
+def _destination(record: Record, given: Optional[str]) -> Path:
     """Only a file that the user named is replaced. A name that the task chose makes no hidden file."""
     archive = record["type"] == "archive"
     own = Path(record["filename"]).name.removesuffix(".zip" * archive).lstrip(".") or "artifact"
-    if to and not (to.is_dir() and not archive):
+    to = Path(given) if given else None
+    if to and (archive or not (to.is_dir() or str(given).endswith(os.sep))):
         if archive and to.exists() and (not to.is_dir() or any(to.iterdir())):
             raise Invalid(f"{to} is not an empty folder", "Name a new one.")
         return to.absolute()
