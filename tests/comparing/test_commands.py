@@ -136,3 +136,15 @@ def test_a_mistyped_metric_gets_a_suggestion(stack, runs):
     done = stack.cli("task", "metrics", runs.spiky, "los", check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert 'did you mean "loss"?' in done.stderr
+
+
+def test_a_name_is_taken_in_any_letter_case_if_none_fits_exactly(stack, runs):
+    shown = json.loads(stack.cli("task", "metrics", runs.calm, "Loss", "--json").stdout)
+    assert [row["title"] for row in shown["series"]] == ["loss"]
+    listed = stack.cli("task", "list", "--project", runs.name, "--sort", "LR", "--json").stdout
+    assert [task["name"] for task in json.loads(listed)] == ["calm", "spiky"]
+
+
+def test_steps_in_the_wrong_order_are_refused_before_anything_is_printed(stack, runs):
+    done = stack.cli("task", "metrics", runs.calm, "--from-step", "9", "--to-step", "2", check=False)
+    assert (done.stdout, done.stderr) == ("", "error: --from-step 9 is past --to-step 2\n")

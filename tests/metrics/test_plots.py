@@ -358,7 +358,9 @@ def test_the_command_lists_prints_and_saves(stack, log, ship, tmp_path):
 
     _, table, _ = (line.split() for line in printed())
     assert table[1:6] == ["../scores", "a/b", "3", "table", "json"]
-    assert [line.split() for line in printed(table[0])][1:] == [["=1+1?[2J", "-inf"], ["-2", "-3"]]
+    shown = [line.split() for line in printed(table[0])]
+    assert shown == [["name", "score"], ["=1+1?[2J", "-inf"], ["-2", "-3"]]
+    assert "Choose from table" in stack.cli("task", "plots", task_id, "--kind", "tabel", check=False).stderr
     sheet, text = map(Path, printed("--save", tmp_path / "saved"))
     assert sheet == tmp_path / "saved" / f"scores_a-b_3_{table[0]}.csv"
     assert list(csv.reader(sheet.read_text().splitlines()))[1:] == [["'=1+1\x1b[2J", "-inf"], ["-2", "-3"]]

@@ -39,6 +39,8 @@ class Names:
         known = [each for each in self.in_use if kind in ("", each.kind)]
         whole = [each for each in known if each.name == given.name]
         matches = whole or [each for each in known if given.name in _short_names(each)]
+        if not (matches or (not given.kind and given.name in _SHORT_FIELDS)):
+            matches = [each for each in known if given.name.casefold() in _folded_names(each)]
         if len(matches) == 1:
             return Column(given.kind or matches[0].kind, matches[0].name)
         if matches:
@@ -110,6 +112,10 @@ def _short_names(column: Column) -> list[str]:
     slashes = [place for place, character in enumerate(column.name) if character == "/"]
     titles = [column.name[:place] for place in slashes if column.kind == "metric"]
     return [*titles, *(column.name[place + 1 :] for place in slashes)]
+
+
+def _folded_names(column: Column) -> set[str]:
+    return {name.casefold() for name in (column.name, *_short_names(column))}
 
 
 def _clearml_sort(written: str, names: Names) -> Sort:

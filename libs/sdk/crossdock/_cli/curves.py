@@ -29,6 +29,11 @@ _WINDOWS = 50
 """A moving average covers this part of its curve."""
 
 
+def check_steps(from_step: Optional[int], to_step: Optional[int]) -> None:
+    if from_step is not None and to_step is not None and from_step > to_step:
+        raise Invalid(f"--from-step {from_step} is past --to-step {to_step}")
+
+
 class Reader(NamedTuple):
     api: Api
     from_step: Optional[int]
@@ -72,13 +77,17 @@ def chosen(known: Sequence[str], wanted: Sequence[str]) -> set[str]:
     found: set[str] = set() if wanted else set(known)
     for given in wanted:
         matches = {name for name in known if f"/{given}/" in f"/{name}/"}
-        matches = matches or {name for name in known if fnmatchcase(name.casefold(), given.casefold())}
+        matches = matches or {name for name in known if _fits(name.casefold(), given.casefold())}
         if not matches:
             spellings = {part: part for name in known for part in (name, *name.split("/"))}
             hint = did_you_mean(given, spellings) or f"; there is {', '.join(known[:10]) or 'none'}"
             raise Invalid(f'no metric is named "{given}"{hint}')
         found |= matches
     return found
+
+
+def _fits(name: str, given: str) -> bool:
+    return f"/{given}/" in f"/{name}/" or fnmatchcase(name, given)
 
 
 def smoothed(steps: Sequence[int], values: Sequence[float], most: int) -> tuple[list[int], list[float]]:

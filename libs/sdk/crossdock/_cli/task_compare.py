@@ -42,6 +42,7 @@ def compare(
             f"compare takes from 2 to {len(chart.LETTERS)} tasks, not {len(tasks)}",
             "`crossdock task list --sort` ranks any number." if len(tasks) > 1 else None,
         )
+    curves.check_steps(from_step, to_step)
     api = default_api()
     runs = [api.get("/tasks/{task_id}", task_id=task) for task in tasks]
     if len({run["id"] for run in runs}) < len(runs):

@@ -42,6 +42,7 @@ def metrics(
     """Show a task's series and single values, and draw its curves."""
     if as_csv and (as_json or points):
         raise Invalid(f"give --csv or {'--points' if points else '--json'}, not both")
+    curves.check_steps(from_step, to_step)
     api = default_api()
     found = api.get("/tasks/{task_id}/metrics", task_id=task, query={"machine": machine or None})
     kept = curves.chosen([*map(curves.full_name, found["series"]), *found["values"]], names or ())

@@ -42,6 +42,8 @@ def plots(
     api = default_api()
     if plot is None:
         kinds = [each.lower() for each in kind or ()]
+        if unknown := [each for each in kinds if each not in PLOT_KINDS]:
+            raise Invalid(f'no plot is of the kind "{unknown[0]}"', f"Choose from {', '.join(PLOT_KINDS)}.")
         found = reading.listed(
             api, task, kind=kinds, title=title, series=series, iteration=iteration, attempt=attempt
         )
@@ -76,7 +78,8 @@ def _print(api: Api, plot: Record) -> None:
         raise Invalid(f"a {plot['format']} file cannot be shown in a terminal", "Add `--save FOLDER`.")
     content = reading.content(api, plot["task_id"], plot["id"])
     if plot["kind"] == "table":
-        output.print_table(*tables.decode(content), "The table has no rows.")
+        columns, rows = tables.decode(content)
+        output.print_table([output.text(name) for name in columns], rows, "The table has no rows.")
     else:
         text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n").removesuffix("\n")
         output.console().print(output.text(text), soft_wrap=True)
