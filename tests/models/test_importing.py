@@ -5,6 +5,7 @@ import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,22 @@ def test_a_hub_model_is_pinned_to_its_commit_and_imported_once(stack, user, hub)
     urls = (f"hf://{name}", f"hf://{name}@{commit}", f"hf://{name}@refs/pr/1")
     assert stack.python("-c", TRY_EACH, *urls, env=hub.env).stdout.split() == ["v1", "v1", "v2"]
     assert {revision for revision, _ in hub.downloads} == {later}
+
+
+def test_importing_again_repairs_a_damaged_file_and_fetches_no_other(stack, user, hub):
+    name, weights = f"org/{new_id()}", new_id().encode()
+    commit = hub.commit(name, FILES | {"model.safetensors": weights})
+    model_id = stack.cli("model", "import", f"hf://{name}", env=hub.env).stdout.strip()
+    next(stack.home.glob(f"data/**/sha256/*/{sha256(weights).hexdigest()}")).write_bytes(weights[::-1])
+    with pytest.raises(errors.CrossdockError, match="came back damaged"):
+        InputModel(model_id).get_local_copy()
+    shutil.rmtree(hub.env["HF_HOME"])
+    hub.downloads.clear()
+
+    assert stack.cli("model", "import", f"hf://{name}", env=hub.env).stdout.strip() == model_id
+
+    assert hub.downloads == [(commit, "model.safetensors")]
+    assert Path(InputModel(model_id).get_local_copy(), "model.safetensors").read_bytes() == weights
 
 
 def test_what_the_hub_cannot_give_is_explained_without_the_token(stack, hub):

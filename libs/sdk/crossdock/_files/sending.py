@@ -47,10 +47,7 @@ class Sender:
     def _missing(self, pairs: Sequence[Pair]) -> list[Pair]:
         by_digest = {pair[0]["digest"]: pair for pair in pairs}
         files = [file for file, _ in by_digest.values()]
-        missing: list[Pair] = []
-        for start in range(0, len(files), _LOOKUP_BATCH):
-            lookup = {"files": files[start : start + _LOOKUP_BATCH], **self._target}
-            missing += [by_digest[digest] for digest in self._api.post("/files/lookups", lookup)["digests"]]
+        missing = [by_digest[digest] for digest in look_up(self._api, files, self._target)]
         self._progress.add(had=_size(pairs) - _size(missing))
         return missing
 
@@ -116,6 +113,13 @@ class Sender:
     def _complete(self, upload_id: str) -> None:
         while not self._api.post("/files/uploads/{upload_id}/completion", upload_id=upload_id)["stored"]:
             pass
+
+
+def look_up(api: Api, files: Sequence[Record], target: Record) -> list[str]:
+    """The digests that the store lacks."""
+    batches = (files[start : start + _LOOKUP_BATCH] for start in range(0, len(files), _LOOKUP_BATCH))
+    answers = (api.post("/files/lookups", {"files": batch, **target}) for batch in batches)
+    return [digest for answer in answers for digest in answer["digests"]]
 
 
 def _size(pairs: Sequence[Pair]) -> int:

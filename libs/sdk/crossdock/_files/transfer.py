@@ -13,7 +13,7 @@ from crossdock._api import Api, Record
 from crossdock._files.progress import shown
 from crossdock._files.reading import describe, size_of
 from crossdock._files.receiving import Damaged, Receiver
-from crossdock._files.sending import Sender
+from crossdock._files.sending import Sender, look_up
 from crossdock._files.wire import PIECE
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "describe",
     "download_file",
     "download_files",
+    "missing_paths",
     "upload_file",
     "upload_files",
 ]
@@ -31,6 +32,13 @@ __all__ = [
 def check_output_uri(api: Api, output_uri: str | None) -> None:
     """Raises, with the cause and the remedy, unless the registry can write there."""
     api.post("/stores/checks", query={"output_uri": output_uri})
+
+
+def missing_paths(api: Api, manifest: Sequence[Record], output_uri: str | None) -> list[str]:
+    """Those whose bytes the store lacks, or knows to be damaged."""
+    files = [{"digest": file["digest"], "size": file["size"]} for file in manifest]
+    missing = set(look_up(api, files, {"output_uri": output_uri}))
+    return [file["path"] for file in manifest if file["digest"] in missing]
 
 
 def upload_file(api: Api, path: Path, output_uri: str | None = None) -> Record:

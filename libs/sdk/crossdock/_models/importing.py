@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from crossdock._api import Api, Record, new_id
 from crossdock._files import folders
-from crossdock._files.transfer import check_output_uri, upload_files
+from crossdock._files.transfer import check_output_uri, missing_paths, upload_files
 from crossdock._models import hub
 from crossdock._models.arguments import MOST_FILES, PathLike
 from crossdock._models.choosing import Choice, choose
@@ -50,16 +50,22 @@ def _from_hub(
     choice = _choice(url, model.digests, include, exclude)
     new = {"name": model.name, **stated, "source": model.source}
     if earlier := _earlier(api, new, choice.taken):
+        if damaged := missing_paths(api, earlier["files"], earlier["output_uri"]):
+            _copy(api, model, damaged, new)
         return earlier, choice
-    downloaded = model.download(choice.taken)
-    files = _stored(api, choice.taken, downloaded, new)
+    return api.post("/models", {**new, "files": _copy(api, model, choice.taken, new)}), choice
+
+
+def _copy(api: Api, model: hub.HubModel, names: Sequence[str], new: Record) -> list[Record]:
+    downloaded = model.download(names)
+    files = _stored(api, names, downloaded, new)
     for file, path in zip(files, downloaded):
         if model.digests[file["path"]] not in (None, file["digest"]):
             raise CrossdockError(
                 f"{file['path']} does not have the digest that the Hub states",
                 f"Delete {path.resolve()}, and import again.",
             )
-    return api.post("/models", {**new, "files": files}), choice
+    return files
 
 
 def _earlier(api: Api, new: Record, paths: list[str]) -> Record | None:

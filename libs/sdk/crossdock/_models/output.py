@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from crossdock._api import Api, new_id
 from crossdock._files import folders
-from crossdock._files.transfer import check_output_uri, upload_files
+from crossdock._files.transfer import check_output_uri, missing_paths, upload_files
 from crossdock._models.arguments import MOST_FILES, PathLike, caller, design, tag_list
 from crossdock._models.model import Model
 from crossdock.errors import Conflict, CrossdockError, Invalid
@@ -149,6 +149,9 @@ class OutputModel(Model):
             self._record = api.post("/models", new)
         except Conflict:  # An earlier call may have registered other weights, and lost the answer.
             self._record = api.post("/models", {**new, "id": new_id()})
+        if self._record["version"] is None:
+            # It waits in the run's folder, for longer perhaps than the store keeps files that nothing refers to.
+            upload_files(api, [paths[path] for path in missing_paths(api, files, uri)], uri)
 
 
 def _directly_in(root: Path, name: str) -> bool:
