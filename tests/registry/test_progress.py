@@ -78,6 +78,17 @@ def test_the_rate_and_the_time_left_count_only_bytes_that_moved():
     assert push.summary() == "Pushed 3.00 GiB in 1 min 14 s (41.5 MiB/s); 1.00 GiB was in the store already"
 
 
+def test_a_small_file_that_went_first_gives_no_rate_while_the_large_one_is_hashed():
+    now = 0
+    push = Progress("push", 200 * MIB, lambda: now)
+    push.add(moved=8, hashed=100 * MIB)
+    now = 10
+    assert push.line() == "Pushing: 0%, 0.00/200 MiB, hashed 50%"
+    push.add(moved=100 * MIB)
+    now = 11
+    assert push.line() == "Pushing: 50%, 100/200 MiB, 100 MiB/s, 1.0 s left"
+
+
 def test_without_a_terminal_a_quick_transfer_is_silent_and_a_long_one_prints_plain_lines(capsys, monkeypatch):
     monkeypatch.setattr(progress, "_FIRST_LINE", 600)
     with progress.shown("pull", 100 * MIB) as quick:

@@ -22,6 +22,8 @@ _REDRAW = 0.2
 _FIRST_LINE = 10.0
 _NEXT_LINE = 30.0
 _RATE_WINDOW = 30.0
+_RATE_FROM_SHARE = 0.02
+_RATE_FROM_BYTES = 64 * 2**20
 _BESIDE_THE_BAR = 70
 _WIDEST_BAR = 30
 _NARROWEST_BAR = 8
@@ -54,12 +56,12 @@ class Progress:
         """With `columns`, it has a bar and fits them."""
         done, rate = min(self._moved + self._had, self._total), self._rate()
         facts = [f"{_size(done, self._total).split()[0]}/{_size(self._total)}"]
-        if self._hashed and not done:
-            facts.append(f"hashed {min(100, 100 * self._hashed // max(self._total, 1))}%")
-        elif done == self._total:
+        if done == self._total:
             facts.append("verifying")
         elif rate:
             facts += [f"{_size(rate)}/s", f"{_duration((self._total - done) / rate)} left"]
+        elif self._hashed:
+            facts.append(f"hashed {min(100, 100 * self._hashed // self._total)}%")
         if self._had:
             facts.append(f"{_size(self._had)} already {'stored' if self._way == 'push' else 'here'}")
         verb, share = f"{self._way.title()}ing", done / self._total if self._total else 1
@@ -79,9 +81,9 @@ class Progress:
         return f"{said}; {had}" if self._had else said
 
     def _rate(self) -> float:
-        """Of late, and since the first byte moved: the time that went on hashing says nothing of the link."""
+        """Of late, and once it is under way: small files go first, and then a large one is hashed."""
         now, samples = self._clock(), self._samples
-        if not self._moved:
+        if self._moved < min(_RATE_FROM_SHARE * (self._total - self._had), _RATE_FROM_BYTES):
             samples.clear()
         samples.append((now, self._moved))
         while len(samples) > 2 and now - samples[1][0] >= _RATE_WINDOW:
