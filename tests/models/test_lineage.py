@@ -68,6 +68,17 @@ endpoint {endpoint.name} ({endpoint.id[:8]}), stopped
     assert "hf://org/base" in cli("model", "lineage", base["id"])
 
 
+def test_a_model_that_a_task_pulls_into_a_folder_is_the_base_of_what_it_makes(
+    stack, register, cli, tmp_path, monkeypatch
+):
+    base, task_id = register(), stack.api.post("/tasks", {"name": "tune"})["id"]
+    monkeypatch.setenv("CROSSDOCK_TASK_ID", task_id)
+
+    cli("model", "pull", base["id"], tmp_path / "base")
+
+    assert register(task_id=task_id)["parent"] == base["id"]
+
+
 def test_several_inputs_are_each_shown_once_and_another_teams_is_not(stack, register, cli):
     root = register("\x1b[31m[bold]root")
     left, right = register(parent=root["id"]), register(parent=root["id"])

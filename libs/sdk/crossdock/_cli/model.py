@@ -186,6 +186,7 @@ def pull(
     model = InputModel(model_id)
     if folder:
         download_folder(model._api, model._record["files"], folder)
+        model._record_use()
     path = str(folder) if folder else model.get_local_copy()
     if as_json:
         output.print_json({**model._record, "path": path})

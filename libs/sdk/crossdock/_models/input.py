@@ -88,12 +88,7 @@ class InputModel(Model):
         self, extract_archive: bool = True, raise_on_error: bool = True, force_download: bool = False
     ) -> str:
         path = super().get_local_copy(force_download=force_download)
-        api, task_id, _ = caller()
-        if task_id:
-            try:
-                self._link(api, task_id, self.name)
-            except CrossdockError as error:
-                warnings.warn(f"the model is not recorded as this task's input: {error}", stacklevel=2)
+        self._record_use()
         return path
 
     def connect(self, task: Task, name: str | None = None) -> None:
@@ -105,6 +100,14 @@ class InputModel(Model):
         model = cls.__new__(cls)
         model._own_api, model._record = api, record
         return model
+
+    def _record_use(self) -> None:
+        api, task_id, _ = caller()
+        if task_id:
+            try:
+                self._link(api, task_id, self.name)
+            except CrossdockError as error:
+                warnings.warn(f"the model is not recorded as this task's input: {error}", stacklevel=3)
 
     def _link(self, api: Api, task_id: str, name: str) -> None:
         links = api.get("/tasks/{task_id}", task_id=task_id)["models"]["input"]
