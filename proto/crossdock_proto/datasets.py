@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from crossdock_proto.base import Contract, Digest, Id, Line, Name, Tags, new_id
-from crossdock_proto.checkpoints import InnerPath
+from crossdock_proto.checkpoints import TaskPath
 from crossdock_proto.messages import MessageType
 from crossdock_proto.models import ModelFile, _fit_in_one_folder
 
@@ -24,6 +24,12 @@ def _one_folder_name(name: str) -> str:
             "no . or ~ at its start and no space at either end"
         )
     return name
+
+
+def _relative(path: str) -> str:
+    if path.startswith(("/", "~")):
+        raise ValueError("must be a path from the working directory, such as `data`")
+    return path
 
 
 DatasetName = Annotated[str, Field(min_length=1, max_length=128), AfterValidator(_one_folder_name)]
@@ -78,7 +84,7 @@ class DatasetInput(Contract):
     name: DatasetName
     version: Version | None = None
     """Null becomes the newest when the task is submitted."""
-    path: InnerPath | None = None
+    path: Annotated[TaskPath, AfterValidator(_relative)] | None = None
     """From the working directory. Default: the name."""
 
 

@@ -10,6 +10,7 @@ import pytest
 from crossdock import Dataset, InputModel, PipelineController, errors
 from crossdock._api import new_id
 from crossdock._datasets import contents, fetching
+from crossdock._files import wire
 from crossdock._files.transfer import upload_file
 from tests.harness.runs import base_task
 
@@ -52,7 +53,8 @@ def read(folder):
 def test_a_child_inherits_and_sends_only_what_changed(stack, name, push, folder_of, watched, monkeypatch):
     kept, changed, added = new_id(), new_id(), new_id()
     first = push({"train/a.txt": kept, "train/b.txt": "b", "old/c.txt": "c"}, dataset_project="Data")
-    api = watched(stack.api)
+    api, sent = watched(stack.api), []
+    api.transport.fault = lambda method, url, options: sent.append(options.get("body") or b"")
     monkeypatch.setattr("crossdock._models.arguments.default_api", lambda: api)
 
     child = Dataset.create(parent_datasets=[first.id])
@@ -62,7 +64,7 @@ def test_a_child_inherits_and_sends_only_what_changed(stack, name, push, folder_
     child.upload()
     child.finalize()
 
-    assert len(api.transport.urls("PUT")) in (1, 2)
+    assert [text.encode() in b"".join(sent) for text in (kept, changed, added)] == [False, True, True]
     assert (child.name, child.version, child.project) == (name, 2, "Data")
     assert child._record["parents"] == [{"id": first.id, "name": name, "version": 1}]
     newest = {"train/a.txt": kept, "train/b.txt": changed, "train/deep/d.txt": added}
@@ -188,6 +190,7 @@ def test_the_scheduler_refuses_what_does_not_exist_and_pins_the_newest_for_a_mod
         ([{"name": name[:-2]}], f'did you mean "{name}"'),
         ([{"name": name, "version": 3}], "no version 3. Its newest is v2"),
         ([{"name": name, "path": "../x"}], r"no `\.\.`"),
+        ([{"name": name, "path": "/x"}], "from the working directory, such as `data`"),
         ([{"name": name, "path": "x"}, {"name": name, "path": "./x/y"}], "a path of its own"),
     ):
         with pytest.raises(errors.CrossdockError, match=refusal):
@@ -209,6 +212,20 @@ def test_a_dataset_is_not_put_behind_a_link_that_leaves_the_code(stack, name, pu
     with pytest.raises(errors.Invalid, match="leaves the code"):
         fetching.place_inputs(stack.api, task, code, code, print)
     assert read(outside) == {"in/precious": "x"}
+
+
+def test_a_dataset_is_not_put_under_a_file_of_the_code(stack, name, push, folder_of):
+    push({"a": "1"})
+    code = folder_of({"train.py": ""})
+    task = {"id": new_id(), "datasets": [{"name": name, "version": 1, "path": "train.py/in"}]}
+    with pytest.raises(errors.Invalid, match="under a file of the code"):
+        fetching.place_inputs(stack.api, task, code, code, print)
+
+
+def test_the_files_that_tasks_share_are_read_only_and_a_copy_of_ones_own_is_not(push, tmp_path):
+    dataset = push({"sub/a": new_id()})
+    assert not Path(dataset.get_local_copy(), "sub/a").stat().st_mode & 0o222
+    assert Path(dataset.get_mutable_local_copy(tmp_path / "own"), "sub/a").stat().st_mode & 0o200
 
 
 def test_a_version_that_an_unfinished_task_needs_is_not_deleted(stack, name, push):
@@ -269,6 +286,7 @@ def test_knowing_a_digest_or_an_id_gives_another_team_nothing(stack, name, push)
             lambda: blue.post("/files/{digest}/checks", digest=digest),
             lambda: blue.post("/files/lookups", {"files": [stored]}),
             lambda: blue.post("/files/uploads", stored)["stored"],
+            lambda: wire.get_bundle(blue, [digest]),
             lambda: blue.post("/datasets", {"name": "stolen", "files": [file]}),
             lambda: blue.post("/models", {"name": "stolen", "files": [file]}),
             lambda: blue.get("/datasets/{dataset}", dataset=name),
@@ -291,6 +309,7 @@ def test_knowing_a_digest_or_an_id_gives_another_team_nothing(stack, name, push)
         *["NotFound"] * 3,
         "{'digests': ['DIGEST']}",
         "False",
+        "b''",
         *["Conflict"] * 2,
         *["NotFound"] * 6,
         "[]",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from crossdock._api import Api, Record
@@ -19,9 +20,16 @@ def manifest(api: Api, dataset: Record) -> list[Record]:
 
 
 def cached_copy(api: Api, dataset: Record) -> Path:
-    return cache.local_copy(
-        folders.checked(dataset["digest"]), dataset["size"], lambda into: copy_to(api, dataset, into)
-    )
+    """Read-only, since a task that wrote through its link would change the data of others that are running."""
+
+    def fill(folder: Path) -> list[str]:
+        paths = copy_to(api, dataset, folder)
+        for path in paths:
+            with suppress(OSError):  # It may be another user's, or the file system may have no modes.
+                (folder / path).chmod((folder / path).stat().st_mode & 0o444)
+        return paths
+
+    return cache.local_copy(folders.checked(dataset["digest"]), dataset["size"], fill)
 
 
 def copy_to(api: Api, dataset: Record, folder: Path) -> list[str]:
@@ -42,6 +50,8 @@ def place_inputs(api: Api, task: Record, code: Path, cwd: Path, say: Callable[[s
             raise Invalid(
                 f'"{path}" lies behind a link that leaves the code', "Give the dataset another path."
             )
+        if any(os.path.lexists(each) and not each.is_dir() for each in target.parents):
+            raise Invalid(f'"{path}" lies under a file of the code', "Give the dataset another path.")
         replacing = ", in place of the code's own" if os.path.lexists(target) else ""
         say(f"Dataset {title(dataset)} ({in_units(dataset['size'])}) goes to {path}{replacing}")
         record_use(api, task["id"], dataset)
