@@ -119,7 +119,8 @@ def test_an_upload_cut_at_any_step_goes_on_and_repeats_nothing(stack, laptop, tm
     copy = shutil.copytree(laptop.runs / task_id, tmp_path / "copy")
     laptop.link.swallow_answer = True
 
-    steps = ("POST /api/v1/tasks ", "local-runs", "number=2&", "number=3&", "PUT .*/files/", "PATCH", "/end ")
+    files = "PUT .*/files/|/files/bundles"  # Bundled if the store lacks more than one.
+    steps = ("POST /api/v1/tasks ", "local-runs", "number=2&", "number=3&", files, "PATCH", "/end ")
     for number, step in enumerate(steps):
         laptop.link.up, laptop.link.cut_at = True, step
         with pytest.raises(errors.Unavailable):
