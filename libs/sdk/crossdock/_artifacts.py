@@ -19,6 +19,7 @@ from crossdock import _artifact_formats
 from crossdock._api import Api, Record
 from crossdock._files import cache, folders
 from crossdock._files.transfer import download_file, upload_file
+from crossdock._offline.run_api import RunApi
 from crossdock._tracking.records import check_name
 from crossdock.errors import Invalid
 
@@ -76,12 +77,20 @@ def store(
 ) -> None:
     """`record` is from `described`."""
     before = api.get("/tasks/{task_id}", task_id=task_id)["artifacts"].get(name, {})
+    was_cut_off = _cut_off(api)
     record["file"] = upload_file(api, path, output_uri)
     # A merge patch keeps what it does not name, so the earlier artifact's metadata is cleared key by key.
     given = {str(key): str(value) for key, value in (metadata or {}).items()}
     record["metadata"] = {**dict.fromkeys(before.get("metadata", ())), **given}
     record.update(mode="output", uri="", created_at=datetime.now(timezone.utc).isoformat())
     api.patch("/tasks/{task_id}", {"patch": {"artifacts": {name: record}}}, task_id=task_id)
+    if _cut_off(api) and not was_cut_off:
+        # It waits in the run's folder, for longer perhaps than the store keeps a file that nothing refers to.
+        upload_file(api, path, output_uri)
+
+
+def _cut_off(api: Api) -> bool:
+    return isinstance(api, RunApi) and api.run.cut_off
 
 
 class Artifact:
