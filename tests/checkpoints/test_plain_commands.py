@@ -98,7 +98,7 @@ def test_run_registers_the_model_that_the_command_wrote_and_no_stale_one(stack, 
     fields = ("priority", "retries", "requeue", "preemptible", "keep_checkpoints", "stop_signal")
     assert [task[field] for field in fields] == [7, 2, False, True, 1, "SIGUSR2"]
     [model] = stack.api.pages("/models", {"task": task["id"]})
-    assert (model["name"], model["attempt"]) == (task["name"], 1)
+    assert (model["name"], model["attempt"]) == ("final", 1)
     assert stack.cli("task", "checkpoints", task["id"]).stdout.splitlines()[1].split()[:2] == ["30", "1"]
 
     failure = run("--output-model", "final", "--", "python", "train.py")["failure"]

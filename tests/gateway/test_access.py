@@ -94,6 +94,7 @@ def test_a_viewer_reads_and_changes_nothing(stack, operations):
         "/api/v1/tokens",
         "/api/v1/tokens/{token_id}/revoke",
         "/api/v1/files/locations",
+        "/api/v1/files/bundles/reads",
         "/api/v1/files/{digest}/checks",
     }
 

@@ -11,6 +11,7 @@ from crossdock._files.folders import files_at, stamps_at
 from crossdock._files.progress import lines_to
 from crossdock._files.transfer import upload_files
 from crossdock._limits import in_units
+from crossdock._sending import name_for
 from crossdock.errors import Invalid
 
 _MOST_FILES = 10_000
@@ -33,9 +34,10 @@ class OutputPath:
         paths = files_at(self._path, _MOST_FILES)
         with lines_to(say):
             stored = upload_files(api, list(paths.values()), uri)
+        task = api.get("/tasks/{task_id}", task_id=self._task["id"])
         new = {
             "id": new_id(),
-            "name": api.get("/tasks/{task_id}", task_id=self._task["id"])["name"],
+            "name": self._path.name if task["name"] == name_for(task["command"]) else task["name"],
             "files": [{"path": path, **file} for path, file in zip(paths, stored)],
             "layout": "file" if self._path.is_file() else "folder",
             "output_uri": uri,
