@@ -18,7 +18,7 @@ import yaml
 from benchmarks.installation import REQUIREMENT, Installation
 from crossdock import Task
 from crossdock._api import default_api, new_id
-from crossdock._tracking.reading import console_lines
+from crossdock._tracking.console_reading import console_lines
 from deploy.lab.kubernetes import KubernetesLab
 from deploy.lab.slurm import SlurmLab
 

@@ -13,7 +13,7 @@ import pytest
 
 from crossdock._api import Api, new_id
 from crossdock._credentials import Credentials
-from crossdock._tracking.reading import console_lines
+from crossdock._tracking.console_reading import console_lines
 from crossdock.errors import CrossdockError
 from crossdock_embedded import addresses, nats_server
 from crossdock_embedded.home import Home

@@ -42,7 +42,7 @@ async def costs(stack, sizes):
     """For each attempt: of a new batch, of that batch again, and of its points again under a new number."""
     async with open_database(stack.database_url, SERVICE.name, SERVICE.migrations, Telemetry()) as database:
         metered, found = Metered(database), []
-        ingest = Ingest(metered, AsyncMock(), timedelta(days=1), 2**20)
+        ingest = Ingest(metered, AsyncMock(), timedelta(days=1), 2**20, 2**20)
         for attempt, stored in sizes.items():
             ids = {"attempt_id": attempt.id, "task_id": attempt.task_id, "team": "default"}
             standing = Standing(**ids, number=1, ended_at=None, secrets=[], traceparent="")

@@ -11,6 +11,7 @@ import pytest
 from crossdock import errors
 from crossdock._api import new_id
 from crossdock._tracking import reading
+from crossdock._tracking.console_reading import console_lines
 from crossdock._tracking.records import BATCH_TYPE, Lines, Resumed, Scalars, SingleValue, encode
 from tests.harness.waiting import wait_until
 
@@ -58,7 +59,7 @@ class Attempt:
         return list(zip(curve["x"], curve["y"], strict=True))
 
     def texts(self, **options):
-        return [line["text"] for line in reading.console_lines(self.stack.api, self.task_id, **options)]
+        return [line["text"] for line in console_lines(self.stack.api, self.task_id, **options)]
 
 
 def scalars(points, series="train", time=0):
@@ -272,7 +273,7 @@ def test_a_long_console_comes_in_pages_and_from_its_tail(attempt):
 
 
 def test_a_follower_gets_lines_as_they_come_and_stops_at_the_end(stack, attempt):
-    follower = reading.console_lines(stack.api, attempt.task_id, follow=True)
+    follower = console_lines(stack.api, attempt.task_id, follow=True)
     with ThreadPoolExecutor(1) as pool:
         for text in ("one", "two"):
             waiting = pool.submit(next, follower)
@@ -397,7 +398,7 @@ def test_the_operators_limits_and_a_follower_through_a_restart(start_stack):
     assert 100 <= len(kept) < 200
     assert kept == texts[-len(kept) :]
 
-    follower = reading.console_lines(stack.api, flooding.task_id, follow=True, tail=1)
+    follower = console_lines(stack.api, flooding.task_id, follow=True, tail=1)
     assert next(follower)["text"] == texts[-1]
     with ThreadPoolExecutor(1) as pool:
         rest = pool.submit(list, follower)

@@ -8,8 +8,9 @@ import pytest
 from crossdock import errors
 from crossdock._tracking import records
 from crossdock._tracking.console import Console
+from crossdock._tracking.console_reading import console_lines
 from crossdock._tracking.logger import Logger
-from crossdock._tracking.reading import console_lines, reported_scalars
+from crossdock._tracking.reading import reported_scalars
 from crossdock._tracking.shipper import Shipper
 from crossdock._tracking.spool import SUFFIX, Spool
 from tests.harness.waiting import wait_until

@@ -14,7 +14,7 @@ from crossdock._cli import output
 from crossdock._cli.output import JsonFlag
 from crossdock._runner.probe import MARK, Finding
 from crossdock._task_record import ENDED, next_state
-from crossdock._tracking.reading import console_lines
+from crossdock._tracking.console_reading import console_lines
 from crossdock.errors import CrossdockError, Invalid
 
 _LAUNCHERS = {"host": "host-launcher", "slurm": "slurm-submitter", "kubernetes": "k8s-renderer"}

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from crossdock._api import Api, Record
 
 SINGLE_VALUES_TITLE = "Summary"
-_FOLLOW_WAIT = 25
 
 
 def reported_scalars(api: Api, task_id: str, max_samples: int = 0) -> dict[str, dict[str, Record]]:
@@ -53,24 +50,3 @@ def last_scalar_metrics(api: Api, task_id: str) -> dict[str, dict[str, dict[str,
     for row in metrics["series"]:
         charts.setdefault(row["title"], {})[row["series"]] = {name: float(row[name]) for name in figures}
     return charts
-
-
-def console_lines(api: Api, task_id: str, follow: bool = False, tail: int | None = None) -> Iterator[Record]:
-    """Each has `text`, `end`, `stream`, `attempt`, `node`, `time` and `number`.
-
-    With `follow` it waits for more, through any outage once it has had an answer, until the task has ended.
-    """
-    query: dict[str, Any] = {"tail": tail}
-    patience, stop_at = None, math.inf
-    while True:
-        page = api.get("/tasks/{task_id}/console", task_id=task_id, query=query, patience=patience)
-        yield from page["lines"]
-        if follow:
-            if page["ended"] and page["after"] >= page["total"]:
-                return
-            patience = math.inf
-        else:
-            stop_at = min(stop_at, page["total"])  # Or a task that prints fast would never let it end.
-            if page["after"] >= stop_at:
-                return
-        task_id, query = page["task_id"], {"after": page["after"], "wait": _FOLLOW_WAIT if follow else None}
