@@ -19,7 +19,7 @@ class FileLookup(Contract):
     files: list[File] = Field(max_length=1000)
     output_uri: OutputUri | None = None
     for_checkpoint: bool = False
-    """They last only while a checkpoint uses them. All other files are kept for good."""
+    """They last only while a checkpoint uses them. Other files stay until garbage is collected."""
 
 
 class MissingFiles(Contract):

@@ -1,4 +1,4 @@
-"""The real Hugging Face Trainer and Lightning, in scripts that never mention Crossdock."""
+"""The real torch, Hugging Face Trainer and Lightning."""
 
 import json
 from pathlib import Path
@@ -58,3 +58,10 @@ def test_lightnings_metrics_come_once_from_the_first_rank_with_or_without_a_logg
         ("epoch", "epoch"): {0: 0, 1: 0, 2: 1, 3: 1},
         **only_in_files,
     }
+
+
+def test_torchs_scalars_are_taken_as_values_and_steps(node):
+    task_id, curves = run(node, "with_tensors.py")
+
+    assert curves == {("loss", "train"): {0: 0.5, 1: 1, 2: 0.5, 3: float("inf"), 4: 3}}
+    assert not [line for line in node.console(task_id) if "requires_grad" in line]

@@ -84,7 +84,7 @@ def _counter(columns: list[str]) -> int:
     for counter in _COUNTERS:
         if counter in names:
             return names.index(counter)
-    raise Unreadable("its first row names no column step, iteration or epoch")
+    raise Unreadable("its first row names no column step, iteration or epoch, between commas")
 
 
 def _points(columns: list[str], counter: int, cells: list[str]) -> list[Point]:
