@@ -207,7 +207,7 @@ def test_it_says_what_it_cannot_record(bare_attempt, monkeypatch):
     assert bare_attempt.finish() == {}
     assert [line.replace(f"{bare_attempt.code}/", "") for line in bare_attempt.said] == [
         "data holds too many files to search them all for metrics. Name a smaller folder.",
-        "metrics.csv is not recorded: its first row names no column step, iteration or epoch.",
+        "metrics.csv is not recorded: its first row names no column step, iteration or epoch, between commas.",
         "No TensorBoard event file or metrics.csv was written in data.",
     ]
 
