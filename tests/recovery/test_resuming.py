@@ -1,6 +1,7 @@
 """A task whose job is taken from it goes on from its last checkpoint, as the same task."""
 
 import itertools
+import os
 from contextlib import suppress
 
 import pytest
@@ -85,7 +86,8 @@ def test_a_slurm_node_that_dies_loses_at_most_one_interval(run, slurm_lab):
 @pytest.mark.parametrize("queue", ["slurm", "kubernetes"])
 def test_a_kill_during_a_save_resumes_from_the_one_before(labs, run, queue):
     def stored():
-        return sum(path.is_file() for path in (labs.home / "data/model-registry").rglob("*"))
+        # An upload's folder may go during the count, which `os.walk` allows and `rglob` does not.
+        return sum(len(files) for _, _, files in os.walk(labs.home / "data/model-registry"))
 
     before = stored()
     training = run("trainer", "--hold=25", "--bulky", queue=queue)
