@@ -1,0 +1,1 @@
+"""An installation with something real to see on every page."""
