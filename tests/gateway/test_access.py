@@ -16,7 +16,7 @@ from crossdock_proto.identity import Identity
 from tests.harness.serving import acting_on, small_endpoint, small_model
 from tests.harness.waiting import wait_until
 
-PUBLIC = {"/api/v1/info", "/api/v1/runner"}
+PUBLIC = {("get", "/api/v1/info"), ("get", "/api/v1/runner"), ("post", "/api/v1/sign-in")}
 
 
 def as_token(stack, token):
@@ -33,7 +33,10 @@ def status_of(method, url, token=None):
 def operations(stack):
     document = json.loads(Transport().request("GET", f"{stack.url}/api/v1/openapi.json").data)
     found = [
-        (method, path) for path, item in document["paths"].items() for method in item if path not in PUBLIC
+        (method, path)
+        for path, item in document["paths"].items()
+        for method in item
+        if (method, path) not in PUBLIC
     ]
     assert len(found) > 60
     return found

@@ -9,12 +9,16 @@ from pydantic import AfterValidator, SecretStr, field_validator
 from crossdock_chassis.keys import read_key
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
-from crossdock_gateway import members, public, runner_archive, team_secrets, tokens
+from crossdock_gateway import members, pages, public, runner_archive, team_secrets, tokens
+from crossdock_gateway.admitting import Admitter
+from crossdock_gateway.changes import routes as change_routes
+from crossdock_gateway.changes.hub import Hub
 from crossdock_gateway.front_door import FrontDoor
 from crossdock_gateway.request_desk import RequestDesk
 from crossdock_gateway.sessions import routes as session_routes
 from crossdock_gateway.sessions import store as session_store
 from crossdock_gateway.sessions.exchange import Exchange
+from crossdock_gateway.sign_in import routes as sign_in_routes
 from crossdock_gateway.vault import Vault
 from crossdock_gateway.workbenches import addresses, passes
 from crossdock_gateway.workbenches.proxy import WorkbenchProxy
@@ -29,6 +33,8 @@ class GatewaySettings(Settings):
     """The first operator's token. Every other token descends from it."""
     workbench_url: Annotated[str, AfterValidator(addresses.checked)] | None = None
     """Such as `https://*.workbenches.example.org`, where the star is a workbench's id."""
+    ui_dir: Path = pages.BUILT
+    """The web UI's built files."""
 
     @field_validator("operator_token")
     @classmethod
@@ -44,7 +50,9 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
     public_url = settings.public_url or f"http://{settings.host}:{settings.port}"
     workbenches, tunnels = addresses.Addresses(settings.workbench_url, public_url), Tunnels(chassis, exchange)
     chassis.exits.push_async_callback(tunnels.close)
+    hub = Hub(chassis.bus)
     chassis.provide(
+        hub,
         vault,
         exchange,
         runner_archive.build(),
@@ -52,10 +60,12 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
         workbenches,
         tokens.Hashes(chassis),
     )
-    chassis.wrap(lambda own_routes: FrontDoor(own_routes, chassis))
+    door_to = partial(FrontDoor, chassis=chassis, admitter=Admitter(chassis, public_url), vault=vault)
+    chassis.wrap(lambda own_routes: door_to(pages.Pages(own_routes, settings.ui_dir)))
     chassis.wrap(lambda gateway: WorkbenchProxy(gateway, chassis, workbenches, tunnels))
+    chassis.run(hub.run)
     chassis.lead(partial(session_store.sweep, chassis.database))
-    RequestDesk(chassis).open()
+    RequestDesk(chassis, door_to).open()
     if settings.operator_token:
         await tokens.install_operator(chassis.database, settings.operator_token.get_secret_value())
 
@@ -71,6 +81,8 @@ SERVICE = Service(
         team_secrets.router,
         session_routes.router,
         passes.router,
+        sign_in_routes.router,
+        change_routes.router,
     ),
     migrations=Path(__file__).with_name("migrations"),
     websockets=True,

@@ -1,77 +1,85 @@
-"""Checks every API request's token, then hands the request to the service that owns its route."""
+"""Checks who every API request is from, then hands the request to the service that owns its route."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
 import aiohttp
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from yarl import URL
 
-from crossdock_chassis.batching import Batcher
 from crossdock_chassis.database import DATABASE_DOWN
-from crossdock_chassis.dependencies import missing_token
-from crossdock_chassis.problems import Refusal, Unauthenticated, Unavailable
+from crossdock_chassis.problems import Forbidden, Refusal, Unavailable
 from crossdock_chassis.service import Chassis
 from crossdock_chassis.web import answer_to
 from crossdock_gateway import forwarding, public, tokens
+from crossdock_gateway.admitting import SIGNED_IN, Admitter, SignedIn
+from crossdock_gateway.sign_in import tickets
+from crossdock_gateway.vault import Vault
 from crossdock_proto import routes
-from crossdock_proto.identity import TOKEN_PREFIX
-from crossdock_proto.keys import KEY_PREFIX
+from crossdock_proto.browsers import PROOF_HEADER
 
-_FEED = f"{routes.API}/events"
-"""A request under it stays open and carries news, so its token is checked again and again."""
+_FEEDS = (f"{routes.API}/events", f"{routes.API}/changes")
+"""A request under these stays open and carries news, so its caller is checked again and again."""
 _RECHECK_PERIOD = 2
+_SIGN_IN = f"{routes.API}/sign-in"
+_CREDENTIALS = frozenset({b"authorization", b"cookie", PROOF_HEADER.lower().encode()})
+_INERT = [
+    (b"content-security-policy", b"sandbox; default-src 'none'"),
+    (b"x-content-type-options", b"nosniff"),
+]
+"""On every answer, whatever its service says: none may run in the origin that keeps the proof."""
+_NOT_PASSED_OUT = (b"set-cookie", b"clear-site-data", *(name for name, _ in _INERT))
+
+Admit = Callable[[], Awaitable[tuple[str, str | SignedIn]]]
 
 
 class FrontDoor:
-    def __init__(self, own_routes: ASGIApp, chassis: Chassis) -> None:
+    def __init__(self, own_routes: ASGIApp, chassis: Chassis, admitter: Admitter, vault: Vault) -> None:
         self._own_routes = own_routes
         self._chassis = chassis
-        self._identify = Batcher(partial(tokens.identify, chassis.database))
+        self._admitter = admitter
+        self._vault = vault
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
-        if not path.startswith(f"{routes.API}/") or path in public.PATHS:
+        signing_in = path == _SIGN_IN and scope["method"] == "POST"
+        if not path.startswith(f"{routes.API}/") or path in public.PATHS or signing_in:
             return await self._own_routes(scope, receive, send)
         try:
-            token = await self._authenticate(MutableHeaders(scope=scope))
-            if (service := routes.owner(path)) != "gateway":
-                if path.startswith(_FEED):
-                    return await self._forward_while_valid(token, service, Request(scope, receive), send)
-                return await self._forward(service, Request(scope, receive), send)
+            grant = None
+            if path.startswith(tickets.PREFIX):
+                grant = tickets.read(self._vault, path)
+                if scope["method"] != "GET":
+                    raise Forbidden("a ticket is for a GET only")
+                scope = grant.applied_to(scope)
+            admit = partial(self._admitter.admit, Headers(scope=scope), grant.proof_sha256 if grant else None)
+            signed, basis = await admit()
+            # The signed identity takes the place of the token, cookie and proof, so that they go no further.
+            headers = [pair for pair in scope["headers"] if pair[0] not in _CREDENTIALS]
+            scope = {**scope, "headers": [*headers, (b"authorization", f"Bearer {signed}".encode())]}
+            guarded = _guarded(send, isinstance(basis, SignedIn), grant.disposition if grant else None)
+            if scope["path"].startswith(_FEEDS):
+                return await self._while_admitted(admit, partial(self._pass, basis, scope, receive), guarded)
+            return await self._pass(basis, scope, receive, guarded)
         except (Refusal, ClientDisconnect, *DATABASE_DOWN) as error:
             return await answer_to(error)(scope, receive, send)
-        return await self._own_routes({**scope, tokens.PRESENTED: token}, receive, send)
 
-    async def _authenticate(self, headers: MutableHeaders) -> str:
-        """Takes out a user's token and puts in a signed identity, so that the token goes no further."""
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not (token := token.strip()):
-            raise missing_token()
-        headers["authorization"] = f"Bearer {await self._signed(token)}"
-        return token
+    async def _pass(self, basis: str | SignedIn, scope: Scope, receive: Receive, send: Send) -> None:
+        if (service := routes.owner(scope["path"])) != "gateway":
+            return await self._forward(service, Request(scope, receive), send)
+        if isinstance(basis, SignedIn):
+            scope.update({tokens.PRESENTED: basis.token_sha256, SIGNED_IN: basis})
+        else:
+            scope[tokens.PRESENTED] = tokens.hashed(basis)
+        return await self._own_routes(scope, receive, send)
 
-    async def _signed(self, token: str) -> str:
-        if token.startswith(TOKEN_PREFIX):
-            if (identity := await self._identify(token)) is None:
-                raise Unauthenticated(
-                    "the token is unknown, expired or revoked",
-                    "Ask a team admin to run `crossdock token create`.",
-                )
-            return self._chassis.keys.sign(identity)
-        if token.startswith(KEY_PREFIX):
-            raise Unauthenticated(
-                "that is an application's key, which can only call endpoints",
-                "Give it to an OpenAI client, with an endpoint's URL. This API takes a token: "
-                "`crossdock token create`.",
-            )
-        self._chassis.keys.verify(token)
-        return token
-
-    async def _forward_while_valid(self, token: str, service: str, request: Request, send: Send) -> None:
+    async def _while_admitted(
+        self, admit: Admit, answer: Callable[[Send], Awaitable[None]], send: Send
+    ) -> None:
         answering = False
 
         async def note_and_send(message: Message) -> None:
@@ -79,29 +87,30 @@ class FrontDoor:
             answering = True
             await send(message)
 
-        forward = asyncio.create_task(self._forward(service, request, note_and_send))
-        watch = asyncio.create_task(self._watch(token))
+        work = asyncio.ensure_future(answer(note_and_send))
+        watch = asyncio.create_task(self._watch(admit))
         try:
-            await asyncio.wait((forward, watch), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait((work, watch), return_when=asyncio.FIRST_COMPLETED)
         finally:
-            forward.cancel()
+            work.cancel()
             watch.cancel()
-        if forward.done():
-            return forward.result()
+        if work.done():
+            return work.result()
         if not answering:
             raise watch.result()
-        await asyncio.wait((forward,))
+        await asyncio.wait((work,))
         await send({"type": "http.response.body"})  # The caller learns why when it connects again.
         return None
 
-    async def _watch(self, token: str) -> Exception:
-        """Returns the cause once the token no longer holds or cannot be checked, or the gateway stops."""
+    async def _watch(self, admit: Admit) -> Exception:
+        """Returns the cause once the caller is no longer admitted or cannot be checked, or the gateway stops."""
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._chassis.stopping.wait(), _RECHECK_PERIOD)
                 return Unavailable("the gateway is stopping", "Try again shortly.")
             try:
-                if attempt_id := self._chassis.keys.verify(await self._signed(token)).attempt_id:
+                signed, _ = await admit()
+                if attempt_id := self._chassis.keys.verify(signed).attempt_id:
                     await self._chassis.standings.require_live(attempt_id)
             except (Refusal, *DATABASE_DOWN) as error:
                 return error
@@ -115,4 +124,24 @@ class FrontDoor:
             except (aiohttp.ClientError, TimeoutError):
                 raise Unavailable(f"{service} does not answer", "Try again shortly.") from None
 
-        await forwarding.forward(request, send, ask)
+        await forwarding.forward(request, send, ask, _NOT_PASSED_OUT)
+
+
+def _guarded(send: Send, for_browser: bool, disposition: bytes | None) -> Send:
+    def send_guarded(message: Message) -> Awaitable[None]:
+        if message["type"] == "http.response.start":
+            headers = [*message["headers"], *_INERT]
+            if for_browser:
+                # A shared cache passes over answers to a request with Authorization, but not to one with a cookie.
+                headers = _with(headers, b"cache-control", b"no-store")
+                headers.append((b"cross-origin-resource-policy", b"same-origin"))
+            if disposition and message["status"] < 300:
+                headers = _with(headers, b"content-disposition", disposition)
+            message["headers"] = headers
+        return send(message)
+
+    return send_guarded
+
+
+def _with(headers: list[tuple[bytes, bytes]], name: bytes, value: bytes) -> list[tuple[bytes, bytes]]:
+    return [*(pair for pair in headers if pair[0] != name), (name, value)]

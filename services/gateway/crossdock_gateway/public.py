@@ -7,7 +7,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse
 
 from crossdock._version import __version__
 from crossdock_chassis.dependencies import OtherServices, provided
@@ -68,8 +68,3 @@ async def get_docs() -> Response:
     return get_swagger_ui_html(
         openapi_url=f"{API}/openapi.json", title="Crossdock API", swagger_favicon_url="data:,"
     )
-
-
-@router.get("/", include_in_schema=False)
-async def get_root() -> Response:
-    return RedirectResponse(f"{API}/docs")

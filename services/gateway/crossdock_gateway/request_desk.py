@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from nats.aio.msg import Msg
 from starlette.responses import Response
@@ -28,11 +29,9 @@ _INTERNAL = Problem(code="internal", message="internal error; the gateway's log 
 
 
 class RequestDesk:
-    def __init__(self, chassis: Chassis) -> None:
+    def __init__(self, chassis: Chassis, door_to: Callable[[ASGIApp], FrontDoor]) -> None:
         self._chassis = chassis
-        self._door = FrontDoor(
-            Response(status_code=404), chassis
-        )  # No request is for the gateway's own routes.
+        self._door = door_to(Response(status_code=404))  # No request is for the gateway's own routes.
         self._in_hand: set[asyncio.Task[None]] = set()
 
     def open(self) -> None:

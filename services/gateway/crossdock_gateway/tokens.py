@@ -24,7 +24,7 @@ from crossdock_proto.routes import API, INTERNAL
 router = APIRouter(tags=["tokens"])
 
 PRESENTED = "crossdock.token"
-"""In the scope of a request for one of the gateway's own routes: the token that it came with."""
+"""In the scope of a request for one of the gateway's own routes: the hash of the token behind it."""
 
 _FIRST_OPERATOR = "admin"
 _INSERT = """
@@ -45,11 +45,11 @@ async def identify(db: Database, tokens: list[str]) -> list[Identity | None]:
     rows = await db.fetchmany(
         "SELECT * FROM live_tokens WHERE sha256 = $1", [(each,) for each in set(hashes)]
     )
-    known = {row["sha256"]: _identity(row) for row in rows}
+    known = {row["sha256"]: identity_of(row) for row in rows}
     return [known.get(each) for each in hashes]
 
 
-def _identity(row: Record) -> Identity:
+def identity_of(row: Record) -> Identity:
     if row["cluster"]:
         return Identity(kind="launcher", name=row["cluster"])
     return Identity(

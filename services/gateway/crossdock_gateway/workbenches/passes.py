@@ -47,7 +47,7 @@ async def create_workbench_link(
         return WorkbenchLink(url=None, expires_at=None)
     link, expires_at = secrets.token_urlsafe(32), now() + timedelta(seconds=guard.LINK_LIFE)
     await db.execute("DELETE FROM workbench_passes WHERE expires_at < now()")
-    token = tokens.hashed(request.scope[tokens.PRESENTED])
+    token = request.scope[tokens.PRESENTED]
     if not await db.fetchval(_ISSUE, tokens.hashed(link), task.id, token, expires_at):
         raise Forbidden("this needs a token from `crossdock token create`")
     return WorkbenchLink(url=f"{url}{guard.ENTRANCE}?link={link}", expires_at=expires_at)

@@ -1,0 +1,1 @@
+"""Hints that tell an open page what to read again."""
