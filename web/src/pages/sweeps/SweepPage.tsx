@@ -1,0 +1,5 @@
+import { Page } from "@/ui/Page";
+
+export default function SweepPage() {
+  return <Page title="Sweep" />;
+}

@@ -1,0 +1,130 @@
+import { Button, Group, Modal, Stack } from "@mantine/core";
+import { notifications } from "@mantine/notifications";
+import { useMutation } from "@tanstack/react-query";
+import { useEffect, useState, type ReactNode } from "react";
+
+import { ApiError } from "@/api/errors";
+import { noteChanges } from "@/api/queries";
+
+import { sentence } from "./format";
+import { ErrorNotice } from "./Notice";
+
+interface Options<Result> {
+  /** Said in passing once it has worked. */
+  done?: string;
+  then?: (result: Result) => unknown;
+  /** The caller shows `error` itself, as a form does. Otherwise a failure is a notification. */
+  inline?: boolean;
+}
+
+/** A change that the user asks for: call `mutate`. Afterwards the page is read again. */
+export function useAction<Input = void, Result = unknown>(
+  act: (input: Input) => Promise<Result>,
+  { done, then, inline }: Options<Result> = {},
+) {
+  return useMutation({
+    mutationFn: (input: Input) => act(input),
+    gcTime: 0, // Its input or result may be a secret.
+    onSuccess: (result) => {
+      if (done) notifications.show({ message: done, color: "green" });
+      then?.(result);
+      noteChanges([{ kind: "all", ids: [] }]);
+    },
+    onError: (error) => {
+      const remedy = error instanceof ApiError ? error.remedy : null;
+      if (!inline)
+        notifications.show({
+          title: sentence(error.message),
+          message: remedy,
+          color: "red",
+          autoClose: 12_000,
+        });
+    },
+  });
+}
+
+interface DialogProps<Result> extends Omit<Options<Result>, "inline"> {
+  title: string;
+  /** On the button: "Abort", "Make key". */
+  verb: string;
+  danger?: boolean;
+  disabled?: boolean;
+  size?: string;
+  act: () => Promise<Result>;
+  onClose: () => void;
+  /** Fields, or a sentence on what will happen. */
+  children: ReactNode;
+}
+
+/** A confirmation or a small form, drawn only while it is open. A refusal shows in it, and keeps what was typed. */
+export function ActionDialog<Result>({
+  title,
+  verb,
+  danger,
+  disabled,
+  size,
+  act,
+  done,
+  then,
+  onClose,
+  children,
+}: DialogProps<Result>) {
+  const action = useAction(act, {
+    done,
+    inline: true,
+    then: (result) => {
+      onClose();
+      then?.(result);
+    },
+  });
+  return (
+    <Dialog title={title} size={size} onClose={onClose}>
+      <form
+        onSubmit={(event) => {
+          event.preventDefault();
+          event.stopPropagation();
+          if (!action.isPending) action.mutate();
+        }}
+      >
+        <Stack>
+          {children}
+          <ErrorNotice error={action.error} />
+          <Group justify="flex-end" gap="xs">
+            <Button variant="default" onClick={onClose}>
+              Cancel
+            </Button>
+            <Button
+              type="submit"
+              color={danger ? "red" : undefined}
+              loading={action.isPending}
+              disabled={disabled}
+            >
+              {verb}
+            </Button>
+          </Group>
+        </Stack>
+      </form>
+    </Dialog>
+  );
+}
+
+/** Drawn only while it is open. Afterwards the focus goes back to where it was. */
+export function Dialog({
+  title,
+  size,
+  onClose,
+  children,
+}: {
+  title: string;
+  size?: string;
+  onClose: () => void;
+  children: ReactNode;
+}) {
+  const [opener] = useState(document.activeElement as HTMLElement | null);
+  useEffect(() => () => opener?.focus({ preventScroll: true }), [opener]);
+  return (
+    <Modal opened title={title} size={size} onClose={onClose} closeOnClickOutside={false} returnFocus={false}>
+      {children}
+    </Modal>
+  );
+}
