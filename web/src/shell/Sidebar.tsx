@@ -1,4 +1,12 @@
-import { Avatar, Box, Menu, Text, UnstyledButton, useMantineColorScheme } from "@mantine/core";
+import {
+  Avatar,
+  Box,
+  Menu,
+  Text,
+  UnstyledButton,
+  useMantineColorScheme,
+  VisuallyHidden,
+} from "@mantine/core";
 import {
   IconAdjustmentsHorizontal,
   IconApps,
@@ -80,7 +88,8 @@ function Account() {
   return (
     <Menu position="top-start" width={184}>
       <Menu.Target>
-        <UnstyledButton className={classes.link} px={6} aria-label={`Account: ${me.name}`}>
+        <UnstyledButton className={classes.link} px={6}>
+          <VisuallyHidden>Account: </VisuallyHidden>
           <Avatar size={30} color="brand" aria-hidden>
             {[...me.name][0]?.toUpperCase()}
           </Avatar>
