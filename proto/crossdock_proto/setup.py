@@ -112,6 +112,27 @@ class SetupResult(AppliedSetup):
     warnings: list[str]
 
 
+class FreeRoom(Contract):
+    """What the caller could take just now, within the clusters' capacity and their own and their team's limits."""
+
+    tasks: int | None
+    """How many more tasks of the queue's shape fit. Null if nothing bounds that, and `cpu` and `memory` likewise."""
+    gpu: float
+    cpu: float | None
+    memory: int | None
+    reason: str | None
+    """Why no such task fits."""
+
+
+class QueueRoom(FreeRoom):
+    """Over all the queue's clusters. Tasks that wait already may take it first."""
+
+    by_cluster: dict[str, FreeRoom]
+    """For a task that is confined to one. They share the limits, so they may add up to more."""
+    preempts: bool
+    """None fits, but the team's guarantee would have room freed for one."""
+
+
 class QueueView(Contract):
     """A queue as its users see it."""
 
@@ -125,6 +146,8 @@ class QueueView(Contract):
     queued: int
     """Of the caller's team, as is `active`."""
     active: int
+    room: QueueRoom | None = None
+    """Null only from a release that does not count it."""
 
 
 class ClusterView(Contract):

@@ -29,7 +29,7 @@ class SchedulerSettings(Settings):
 async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     db, setups = chassis.database, Setups(settings.local_cluster)
     vetting, snapshots = Vetting(db, setups, chassis.peers), Snapshots()
-    chassis.provide(setups, vetting, Intake(db), Explainer(db, setups, snapshots))
+    chassis.provide(setups, vetting, snapshots, Intake(db), Explainer(db, setups, snapshots))
     chassis.standings.answer_with(partial(standing, db))
     chassis.bus.listen(report_subject("*"), Reports(db, chassis.peers, chassis.keys).receive, shared=True)
     chassis.consume(

@@ -1,7 +1,7 @@
 """`crossdock apply`, `queue`, `cluster` and `volume`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -64,7 +64,7 @@ def _print_change(change: Record) -> None:
 
 @queues.command("list")
 def list_queues(as_json: JsonFlag = False) -> None:
-    """Show each queue's default shape, its maximum and its load."""
+    """Show each queue's default shape, its maximum, its load and how many more tasks would start now."""
     found = list(default_api().pages("/queues"))
     if as_json:
         return output.print_json(found)
@@ -77,11 +77,21 @@ def list_queues(as_json: JsonFlag = False) -> None:
             ", ".join(queue["clusters"]),
             queue["queued"],
             queue["active"],
+            _describe_room(queue.get("room")),
         )
         for queue in found
     )
-    columns = ("name", "shape", "maximum", "time", "clusters", "queued", "active")
+    columns = ("name", "shape", "maximum", "time", "clusters", "queued", "active", "room")
     return output.print_table(columns, rows, "Your team has no queues. The platform team grants them.")
+
+
+def _describe_room(room: Optional[Record]) -> Optional[str]:
+    if room is None:
+        return None
+    if room["tasks"] == 0:
+        return "by preempting" if room["preempts"] else "none"
+    tasks = "any number" if room["tasks"] is None else f"{room['tasks']} task{'s' * (room['tasks'] != 1)}"
+    return f"{tasks} ({room['gpu']:g} GPU)" if room["gpu"] else tasks
 
 
 @clusters.command("list")

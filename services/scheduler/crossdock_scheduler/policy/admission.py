@@ -15,6 +15,8 @@ from crossdock_scheduler.policy.victims import Victim
 MOST_A_PASS = 200
 """Of placements and preemptions, so that one transaction stays short."""
 
+Routes = tuple[list[tuple[Needs, Option, list[Room]]], list[Hindrance]]
+
 
 def decide(rules: Rules, snapshot: Snapshot, now: float) -> Plan:
     this = _Pass(rules, snapshot, now)
@@ -23,6 +25,25 @@ def decide(rules: Rules, snapshot: Snapshot, now: float) -> Plan:
     this.serve_guarantees()  # 3. Teams get their guarantees, from borrowers if need be.
     this.share_the_rest()  # 4. What is left is shared by weight.
     return this.plan
+
+
+def open_routes(rules: Rules, snapshot: Snapshot, ledger: Ledger, ask: Ask) -> Routes:
+    """The targets that take such a task now, and why the others do not."""
+    needs = rules.needs(ask)
+    if isinstance(needs, str):
+        return [], [Stated("setup", f"since the set-up changed, {needs}")]
+    budget = rules.setup.teams[ask.team].budget
+    if budget and needs.resources.gpu and snapshot.history.gpu_hours.get(ask.team, 0) >= budget.gpu_hours:
+        words = f'team "{ask.team}" has spent its {budget.gpu_hours:g} GPU-hours for this {budget.period}'
+        return [], [Stated("budget", words)]
+    routes, shut = [], []
+    for option in needs.options:
+        cluster = option.target.cluster
+        if closed := rules.closed(cluster, ask.nodes, snapshot.clusters):
+            shut.append(Stated("cluster", closed))
+        else:
+            routes.append((needs, option, ledger.rooms(ask, cluster, needs.preemptible)))
+    return routes, [*shut, *(Stated("volume", words) for words in needs.without_volumes)]
 
 
 @dataclass(slots=True)
@@ -69,7 +90,7 @@ class _Pass:
         self._reservations: defaultdict[Room, list[Reservation]] = defaultdict(list)
         self._awaiting_guarantee: dict[tuple[str, str], Waiting] = {}
         """By team and leading kind: the first task that its guarantee could hold, but not beside what runs."""
-        self._routes: dict[Ask, tuple[list[tuple[Needs, Option, list[Room]]], list[Hindrance]]] = {}
+        self._routes: dict[Ask, Routes] = {}
 
     def keep_promises(self) -> None:
         owed = []
@@ -258,30 +279,8 @@ class _Pass:
 
     def _tries(self, task: Waiting) -> list[_Try]:
         if task.ask not in self._routes:
-            self._routes[task.ask] = self._open_routes(task.ask)
+            self._routes[task.ask] = open_routes(self._rules, self._snapshot, self._ledger, task.ask)
         return [_Try(task, *route) for route in self._routes[task.ask][0]]
-
-    def _open_routes(self, ask: Ask) -> tuple[list[tuple[Needs, Option, list[Room]]], list[Hindrance]]:
-        """The targets that take such a task now, and why the others do not."""
-        needs = self._rules.needs(ask)
-        if isinstance(needs, str):
-            return [], [Stated("setup", f"since the set-up changed, {needs}")]
-        budget = self._rules.setup.teams[ask.team].budget
-        if (
-            budget
-            and needs.resources.gpu
-            and self._snapshot.history.gpu_hours.get(ask.team, 0) >= budget.gpu_hours
-        ):
-            words = f'team "{ask.team}" has spent its {budget.gpu_hours:g} GPU-hours for this {budget.period}'
-            return [], [Stated("budget", words)]
-        routes, shut = [], []
-        for option in needs.options:
-            cluster = option.target.cluster
-            if closed := self._rules.closed(cluster, ask.nodes, self._snapshot.clusters):
-                shut.append(Stated("cluster", closed))
-            else:
-                routes.append((needs, option, self._ledger.rooms(ask, cluster, needs.preemptible)))
-        return routes, [*shut, *(Stated("volume", words) for words in needs.without_volumes)]
 
     def _delayed(self, each: _Try) -> list[tuple[Room, Reservation]]:
         """The reservations whose tasks would start later if this one started and stayed."""

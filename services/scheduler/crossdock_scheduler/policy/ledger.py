@@ -36,6 +36,10 @@ class Room:
     due: dict[str, float] = field(default_factory=dict)
     """What will be held once those that are leaving have gone and those that were promised room have it."""
 
+    def free(self, kind: str) -> float:
+        """Of a kind that it bounds. Below zero once a bound was lowered under what is held."""
+        return self.bound[kind] - max(self.held.get(kind, 0), self.due.get(kind, 0))
+
     def short_of(self, amounts: Amounts) -> str | None:
         """A kind for which a task cannot start now."""
         for kind, amount in amounts.items():

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from typing import Annotated
 
 from fastapi import APIRouter
@@ -12,10 +13,22 @@ from crossdock_proto.base import Page
 from crossdock_proto.engines import Engine
 from crossdock_proto.resources import Resources
 from crossdock_proto.routes import API, INTERNAL
-from crossdock_proto.setup import AppliedSetup, ClusterView, Queue, QueueView, Setup, SetupFile, SetupResult
+from crossdock_proto.setup import (
+    AppliedSetup,
+    ClusterView,
+    Queue,
+    QueueRoom,
+    QueueView,
+    Setup,
+    SetupFile,
+    SetupResult,
+)
 from crossdock_proto.volumes import VolumeView
 from crossdock_scheduler import setup_changes, setup_file
+from crossdock_scheduler.policy.room import Survey
 from crossdock_scheduler.store import asks, attempts, launchers, setups, tasks, usage
+from crossdock_scheduler.store.backlog import Backlog
+from crossdock_scheduler.store.snapshots import Snapshots
 
 router = APIRouter(prefix=API, tags=["set-up"])
 internal = APIRouter(prefix=INTERNAL)
@@ -49,8 +62,19 @@ async def apply_setup(body: SetupFile, caller: Operator, db: Db, setup: Setups) 
 
 
 @router.get("/queues")
-async def list_queues(caller: Viewer, db: Db, setup: Setups) -> Page[QueueView]:
-    """Those granted to the caller's team."""
+async def list_queues(
+    caller: Viewer, db: Db, setup: Setups, snapshots: Annotated[Snapshots, provided(Snapshots)]
+) -> Page[QueueView]:
+    """Those granted to the caller's team, each with the room that the caller could take."""
+    rules = await setup.rules(db)
+    granted = _granted(rules.setup, caller.team)
+    snapshot = await snapshots.take(db, rules.setup, Backlog(), ())
+
+    def measure() -> dict[str, QueueRoom]:
+        survey = Survey(rules, snapshot, time.time())
+        return {name: survey.of_queue(caller.team, caller.name, name) for name in granted}
+
+    rooms = await asyncio.to_thread(measure)
     counts = await tasks.counts_by_queue(db, caller.team)
     views = [
         QueueView(
@@ -63,8 +87,9 @@ async def list_queues(caller: Viewer, db: Db, setup: Setups) -> Page[QueueView]:
             clusters=[target.cluster for target in queue.targets],
             queued=counts.get(name, (0, 0))[0],
             active=counts.get(name, (0, 0))[1],
+            room=rooms[name],
         )
-        for name, queue in _granted(await setup.current(db), caller.team).items()
+        for name, queue in granted.items()
     ]
     return Page(items=views)
 
