@@ -52,3 +52,5 @@ class Journey(Contract):
     trace_id: str | None
     spans: list[Span]
     """The first span and all that descend from it: each parent before its children, in order of start."""
+    url: str | None = None
+    """The trace's page on the tracing server, if the installation names one."""

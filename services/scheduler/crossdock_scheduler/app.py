@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from pydantic import Json
+from pydantic import Json, field_validator
 
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
@@ -24,12 +24,22 @@ from crossdock_scheduler.submitting import Vetting
 class SchedulerSettings(Settings):
     local_cluster: Json[HostCluster] | None = None
     """Set by `crossdock up`: its own machine, which gets a queue and a team in every set-up."""
+    trace_url: str | None = None
+    """The address of a trace's page on the tracing server, with `{trace_id}` for its id."""
+
+    @field_validator("trace_url")
+    @classmethod
+    def _of_a_trace(cls, url: str) -> str:
+        if not url.startswith(("http://", "https://")) or "{trace_id}" not in url:
+            raise ValueError("write it like https://jaeger.example.org/trace/{trace_id}")
+        return url
 
 
 async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     db, setups = chassis.database, Setups(settings.local_cluster)
     vetting, snapshots = Vetting(db, setups, chassis.peers), Snapshots()
     chassis.provide(setups, vetting, snapshots, Intake(db), Explainer(db, setups, snapshots))
+    chassis.provide(journeys.TracingServer(settings.trace_url))
     chassis.standings.answer_with(partial(standing, db))
     chassis.bus.listen(report_subject("*"), Reports(db, chassis.peers, chassis.keys).receive, shared=True)
     chassis.consume(

@@ -51,7 +51,7 @@ def print_journey(found: Record) -> None:
             )
         )
     output.print_table(("stage", "start", "took", "", "detail"), rows)
-    return print(f"trace {found['trace_id']}")
+    return print(f"trace {found.get('url') or found['trace_id']}")
 
 
 def _with_attempts(spans: list[Record]) -> list[Record]:

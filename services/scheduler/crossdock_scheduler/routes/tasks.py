@@ -39,6 +39,7 @@ from crossdock_proto.tasks import (
 from crossdock_proto.traces import Journey
 from crossdock_scheduler import editing, ending, idempotency, intake, submitting
 from crossdock_scheduler.explaining import Explainer
+from crossdock_scheduler.routes.journeys import Tracing
 from crossdock_scheduler.store import attempts, journeys, listing, projects, tasks
 
 router = APIRouter(prefix=API, tags=["tasks"])
@@ -212,8 +213,8 @@ async def explain_task(found: TeamTask, explainer: Annotated[Explainer, provided
 
 
 @router.get("/tasks/{task_id}/journey")
-async def get_task_journey(found: TeamTask, db: Db) -> Journey:
-    return await journeys.of(db, await tasks.head(db, found))
+async def get_task_journey(found: TeamTask, db: Db, tracing: Tracing) -> Journey:
+    return tracing.linked(await journeys.of(db, await tasks.head(db, found)))
 
 
 @router.get("/tasks/{task_id}/attempts/{number}/rendered")
