@@ -44,21 +44,33 @@ async function toClipboard(text: string, button: HTMLElement): Promise<boolean> 
   }
 }
 
+/** Waits until it has a size, since it may start folded away. */
+function scrollToEnd(element: HTMLElement | null) {
+  if (!element) return;
+  const sizing = new ResizeObserver(() => (element.scrollTop = element.scrollHeight));
+  sizing.observe(element);
+  return () => sizing.disconnect();
+}
+
 /** Code or a command, with a button that copies it. */
 export function Snippet({
   text,
   what,
   height = 420,
   wrap,
+  atEnd,
 }: {
   text: string;
   what: string;
   height?: number;
   wrap?: boolean;
+  /** Starts scrolled to its last line. */
+  atEnd?: boolean;
 }) {
   return (
     <div className={classes.snippet}>
       <pre
+        ref={atEnd ? scrollToEnd : undefined}
         tabIndex={0}
         style={{ maxHeight: height, ...(wrap && { whiteSpace: "pre-wrap", overflowWrap: "anywhere" }) }}
       >
