@@ -131,7 +131,10 @@ MEMBER_REMOVED = MessageType(
 )
 
 METRICS_SUMMARIZED = MessageType(
-    "metrics.summarized", TaskMetrics, "A task's latest metrics.", operators_only=True
+    "metrics.summarized",
+    TaskMetrics,
+    "A task's latest metrics. It also follows new plots and samples of the machine.",
+    operators_only=True,
 )
 SPAN_RECORDED = MessageType(
     "span.recorded", Span, "A stage of a journey began or ended.", operators_only=True

@@ -34,6 +34,8 @@ class ConsolePage(Contract):
     """Pass as `after` for the next page."""
     total: int
     """The number of the task's latest line."""
+    first: int = 1
+    """The number of its earliest line that is still kept."""
     ended: bool
     """The task had ended before this page was read."""
     expired_at: datetime | None = None

@@ -105,13 +105,14 @@ def test_lines_are_chosen_by_attempt_node_and_stream(attempt):
 def test_one_request_searches_only_a_part_of_a_large_console(stack, attempt):
     attempt.send(lines("first needle"))
     for _ in range(10):
-        attempt.send(*[lines(*["x" * 4000] * 50)] * 10)
+        attempt.send(*[lines(*["needle t".ljust(4000, "x")] * 50)] * 10)
     attempt.send(lines("last needle"))
 
-    page = attempt.read("console", search="needle")
+    assert len(attempt.read("console", search="last needle")["lines"]) == 1, "the rest lacks the word"
+    page = attempt.read("console", search="t needle")
     assert [line["text"] for line in page["lines"]] == ["first needle"]
     assert page["after"] < page["total"] == 5002
-    assert found(attempt, search="needle") == ["first needle", "last needle"]
+    assert found(attempt, search="t needle") == ["first needle", "last needle"]
     assert sum(map(len, download(stack.api, attempt.task_id))) == 5000 * 4001 + 25
 
 

@@ -20,7 +20,17 @@ from crossdock._plots import figures, images, reading, tables
 from crossdock._task_record import TaskRecord
 from crossdock._tracking.batches import Batches
 from crossdock._tracking.logger import Logger
-from crossdock._tracking.records import MAX_PLOT, PIECE_BYTES, Lines, PlotPiece, decode, piece_count, split
+from crossdock._tracking.records import (
+    MACHINE,
+    MAX_PLOT,
+    PIECE_BYTES,
+    Lines,
+    PlotPiece,
+    Scalars,
+    decode,
+    piece_count,
+    split,
+)
 from crossdock._tracking.shipper import Shipper
 from crossdock._tracking.spool import Spool
 from crossdock_chassis.database import Database
@@ -365,3 +375,13 @@ def test_the_command_lists_prints_and_saves(stack, log, ship, tmp_path):
     assert sheet == tmp_path / "saved" / f"scores_a-b_3_{table[0]}.csv"
     assert list(csv.reader(sheet.read_text().splitlines()))[1:] == [["'=1+1\x1b[2J", "-inf"], ["-2", "-3"]]
     assert (text.parent, text.read_text()) == (sheet.parent, "[bold]hello")
+
+
+def test_plots_and_samples_of_the_machine_are_announced_by_a_summary(stack, attempt):
+    summaries = (
+        "SELECT count(*) FROM outbox WHERE subject ~ 'metrics.summarized' AND message ->> 'subject' = $1"
+    )
+    attempt.send(*pieces(b"purr"))
+    wait_until(lambda: ask(stack, summaries, attempt.task_id) == 1)
+    attempt.send(Scalars(f"{MACHINE}machine", "node0/cpu_cores", [1_800_000_000], [1.5], [0]))
+    wait_until(lambda: ask(stack, summaries, attempt.task_id) == 2)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from crossdock._tracking.records import Lines
 from crossdock_chassis.database import Transaction
 from crossdock_metrics_ingest.batch import Line, lines_of
+from crossdock_metrics_ingest.console_search import vocabulary
 
 _RUN_BYTES = 64 * 1024
 _LINE_OVERHEAD = 32
@@ -16,8 +17,8 @@ WITH task AS (
                      console_empty = false
     WHERE key = $1 RETURNING console_lines, console_bytes
 )
-INSERT INTO console (task, last_line, last_byte, bytes, attempt, node, nodes, times, streams, texts, ends)
-SELECT $1, console_lines, console_bytes, $2, $3, $4, $5, $6, $7, $8, $9 FROM task
+INSERT INTO console (task, last_line, last_byte, bytes, attempt, node, nodes, times, streams, texts, ends, vocabulary)
+SELECT $1, console_lines, console_bytes, $2, $3, $4, $5, $6, $7, $8, $9, $10 FROM task
 """
 # Looks at no more than the oldest runs, and at more than one batch can add.
 _TRIM = """
@@ -37,7 +38,9 @@ async def add(
 ) -> None:
     """Past `keep` bytes the oldest lines go, since the last are those that tell how a task ended."""
     for size, run in _runs(records):
-        await tx.execute(_ADD, task, size, attempt, node, nodes, *zip(*run, strict=True))
+        times, streams, texts, ends = zip(*run, strict=True)
+        lines = times, streams, texts, ends, vocabulary(texts, ends)
+        await tx.execute(_ADD, task, size, attempt, node, nodes, *lines)
     excess = await tx.fetchval("SELECT console_bytes FROM tasks WHERE key = $1", task) - keep
     if excess > 0:
         await tx.execute(_TRIM, task, excess)

@@ -1,5 +1,6 @@
 """Reads a task's console in pages, each for a bounded amount of work."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,29 +19,42 @@ _FULL_PAGE = _READ_BYTES // 2
 _ENTRY_BYTES = 32
 
 _HEAD = """
-SELECT key, console_lines, expired_at, expired_lines, expired_attempt FROM tasks WHERE team = $1 AND id = $2
+SELECT key, console_lines, expired_at, expired_lines, expired_attempt, coalesce(
+    nullif(expired_lines, 0),
+    (SELECT last_line - cardinality(ends) + 1 FROM console WHERE task = key ORDER BY last_line LIMIT 1), 1
+) AS first
+FROM tasks WHERE team = $1 AND id = $2
 """
 _WANTED = "($2::int IS NULL OR attempt = $2) AND ($3::int IS NULL OR node = $3)"
-# Another attempt's or node's run comes without its lines, to tell how far the read has looked.
+_RUN_END = "SELECT min(last_line) FROM console WHERE task = $1 AND last_line >= $2"
+# A run of another attempt or node, or one that lacks any of the words $7, comes without its lines. It tells how far
+# the read has looked.
 _RUNS = f"""
-SELECT last_line, attempt, node, nodes, wanted,
+SELECT last_line, attempt, node, nodes, wanted, {_WANTED} AND NOT wanted AS lacks_words,
        CASE WHEN wanted THEN times END AS times, CASE WHEN wanted THEN streams END AS streams,
        CASE WHEN wanted THEN texts END AS texts, CASE WHEN wanted THEN ends END AS ends
 FROM (
-    SELECT *, {_WANTED} AS wanted, sum(bytes) FILTER (WHERE {_WANTED}) OVER (
+    SELECT *, sum(bytes) FILTER (WHERE wanted) OVER (
         ORDER BY last_line {{order}} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
-    FROM console WHERE task = $1 AND last_line > $4 AND last_line <= $5
-    ORDER BY last_line {{order}} LIMIT {_READ_RUNS}
+    FROM (
+        SELECT last_line, attempt, node, nodes, bytes, times, streams, texts, ends, {_WANTED} AND NOT EXISTS (
+            SELECT FROM unnest($7::bytea[]) AS word WHERE position(word IN vocabulary) = 0
+        ) AS wanted
+        FROM console WHERE task = $1 AND last_line > $4 AND last_line <= $5
+        ORDER BY last_line {{order}} LIMIT {_READ_RUNS}
+    ) AS judged
 ) AS runs WHERE coalesce(before, 0) < $6 ORDER BY last_line
 """
 _FIRST_RUNS, _LAST_RUNS = _RUNS.format(order="ASC"), _RUNS.format(order="DESC")
+# Lines past $6 are left out. The run that ends at $7 has it.
 _TAIL = f"""
-SELECT last_line, streams, $5 - (reached - lines) AS needed FROM (
+SELECT least(last_line, $6) AS end_line, streams, $5 - (reached - lines) AS needed FROM (
     SELECT *, sum(lines) OVER (ORDER BY last_line DESC) AS reached FROM (
-        SELECT last_line, streams,
-               cardinality(streams) - CASE WHEN $4::text IS NULL THEN 0
-                                           ELSE cardinality(array_remove(streams, $4)) END AS lines
-        FROM console WHERE task = $1 AND {_WANTED}
+        SELECT last_line, kept AS streams,
+               cardinality(kept) - CASE WHEN $4::text IS NULL THEN 0
+                                        ELSE cardinality(array_remove(kept, $4)) END AS lines
+        FROM console, LATERAL (SELECT streams[:cardinality(streams) - greatest(last_line - $6, 0)]) AS cut (kept)
+        WHERE task = $1 AND {_WANTED} AND last_line <= $7
     ) AS counted
 ) AS runs WHERE reached >= $5 ORDER BY last_line DESC LIMIT 1
 """
@@ -55,60 +69,101 @@ class Selection:
     stream: str | None = None
     search: str | None = None
     ignore_case: bool = False
+    before: int | None = None
 
 
 class Reading(NamedTuple):
     lines: list[Entry]
     after: int
     total: int
+    first: int = 1
     expired_at: datetime | None = None
 
 
-async def read(db: Queries, wanted: Selection, after: int, tail: int | None = None) -> Reading:
+class _End(NamedTuple):
+    """The last line to look at, and the last of the run that has it."""
+
+    line: int
+    run: int
+
+
+def last_wanted(wanted: Selection, total: int) -> int:
+    return total if wanted.before is None else min(total, wanted.before - 1)
+
+
+async def read(
+    db: Queries, wanted: Selection, after: int, tail: int | None = None, limit: int | None = None
+) -> Reading:
     head = await db.fetchrow(_HEAD, wanted.team, wanted.task_id)
     if head is None:
         return Reading([], after, 0)
     task, total = head["key"], head["console_lines"]
+    last = last_wanted(wanted, total)
+    end = _End(last, total if last == total else await db.fetchval(_RUN_END, task, last) or total)
     if tail is not None:
-        after = max(after, await _before_tail(db, task, total, wanted, tail))
+        after = max(after, await _before_tail(db, task, end, wanted, tail))
     lines = [_expiry_notice(head)] if after < head["expired_lines"] else []
     after = max(after, head["expired_lines"])
-    if after < total:
-        found, after = await _scan(db, task, wanted, after, total)
-        lines += found
-    return Reading(lines, after, total, head["expired_at"])
+    if after < last:
+        scan = _Scan(wanted, after, last, limit)
+        await scan.fill(db, task, end.run)
+        lines, after = lines + scan.lines, scan.after
+    return Reading(lines, after, total, head["first"], head["expired_at"])
 
 
-async def _scan(db: Queries, task: int, wanted: Selection, after: int, total: int) -> tuple[list[Entry], int]:
-    origin = task, wanted.attempt, wanted.node
-    search = None if wanted.search is None else Search(wanted.search, wanted.ignore_case)
-    if search and after:  # Learns of the lines that are under way where the page begins.
-        _choose(await db.fetch(_LAST_RUNS, *origin, 0, after, REACH), wanted.stream, search, after)
-    lines: list[Entry] = []
-    size = 0
-    for _ in range(_MOST_READS):
-        runs = await db.fetch(_FIRST_RUNS, *origin, after, total, _READ_BYTES)
-        chosen = _choose(runs, wanted.stream, search, after)
-        lines += chosen
-        size += sum(len(line["text"]) + _ENTRY_BYTES for line in chosen)
-        after = runs[-1]["last_line"] if runs else total
-        if after >= total or size >= _FULL_PAGE:
-            break
-    return lines, after
+class _Scan:
+    """Gathers a page from the entries that follow `after`, and moves that on."""
 
+    def __init__(self, wanted: Selection, after: int, last: int, limit: int | None) -> None:
+        self.lines: list[Entry] = []
+        self.after = after
+        self._wanted, self._last, self._limit = wanted, last, limit or math.inf
+        self._search = None if wanted.search is None else Search(wanted.search, wanted.ignore_case)
+        self._size = 0
 
-def _choose(runs: list[Record], stream: str | None, search: Search | None, after: int) -> list[Entry]:
-    chosen = []
-    for run in runs:
-        if not run["wanted"] or (
-            search and search.can_skip(run["attempt"], run["node"], run["texts"], run["ends"])
-        ):
-            continue
-        for entry in _entries(run, stream):
-            found = search.take(entry) if search else [entry]
-            if entry["number"] > after:
-                chosen += found
-    return chosen
+    async def fill(self, db: Queries, task: int, last_run: int) -> None:
+        origin = task, self._wanted.attempt, self._wanted.node
+        if self._search and self.after:  # Learns of the lines that are under way where the page begins.
+            self._take(await db.fetch(_LAST_RUNS, *origin, 0, self.after, REACH, []))
+        by_words = True
+        for _ in range(_MOST_READS):
+            words = self._search.words if self._search and by_words else []
+            runs = await db.fetch(_FIRST_RUNS, *origin, self.after, last_run, _READ_BYTES, words)
+            by_words = self._take(runs)
+            if not runs:
+                self.after = self._last
+            if self._is_done() or self._size >= _FULL_PAGE:
+                return
+
+    def _is_done(self) -> bool:
+        return self.after >= self._last or len(self.lines) >= self._limit
+
+    def _take(self, runs: list[Record]) -> bool:
+        """False if it stopped at a run that came without its lines, though a line goes on in it."""
+        search = self._search
+        for run in runs:
+            writer = run["attempt"], run["node"]
+            if search and run["lacks_words"] and search.has_open_line(*writer):
+                return False
+            if run["wanted"] and not (search and search.can_skip(*writer, run["texts"], run["ends"])):
+                self._take_entries(run)
+            if not self._is_done():
+                self.after = max(self.after, min(run["last_line"], self._last))
+            if self._is_done():
+                break
+        return True
+
+    def _take_entries(self, run: Record) -> None:
+        for entry in _entries(run, self._wanted.stream):
+            if entry["number"] > self._last:
+                return
+            found = self._search.take(entry) if self._search else [entry]
+            if found and entry["number"] > self.after:
+                self.lines += found
+                self.after = entry["number"]
+                self._size += sum(len(each["text"]) + _ENTRY_BYTES for each in found)
+                if self._is_done():
+                    return
 
 
 def _entries(run: Record, wanted: str | None) -> Iterator[Entry]:
@@ -119,15 +174,15 @@ def _entries(run: Record, wanted: str | None) -> Iterator[Entry]:
             yield {"number": number, "stream": stream, "time": time, "text": text, "end": end, **origin}
 
 
-async def _before_tail(db: Queries, task: int, total: int, wanted: Selection, tail: int) -> int:
+async def _before_tail(db: Queries, task: int, end: _End, wanted: Selection, tail: int) -> int:
     """The number after which come the last `tail` lines of the attempt, node and stream."""
     filters = wanted.attempt, wanted.node, wanted.stream
     if not tail or filters == (None, None, None):
-        return total - tail
-    run = await db.fetchrow(_TAIL, task, *filters, tail)
+        return end.line - tail
+    run = await db.fetchrow(_TAIL, task, *filters, tail, *end)
     if run is None:
         return 0
-    numbered = enumerate(run["streams"], run["last_line"] - len(run["streams"]))
+    numbered = enumerate(run["streams"], run["end_line"] - len(run["streams"]))
     return [before for before, stream in numbered if wanted.stream in (None, stream)][-int(run["needed"])]
 
 

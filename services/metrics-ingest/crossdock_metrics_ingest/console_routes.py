@@ -30,14 +30,19 @@ async def _selection(
         str | None, Query(min_length=1, max_length=500, description="Only lines that hold this plain text.")
     ] = None,
     ignore_case: Annotated[bool, Query(description="Search in any letter case.")] = False,
+    before: Annotated[int | None, Query(ge=1, lt=_BIG, description="Only lines with a lower number.")] = None,
 ) -> Selection:
-    return Selection(task.team, task.id, attempt, node, stream, search, ignore_case)
+    return Selection(task.team, task.id, attempt, node, stream, search, ignore_case, before)
 
 
 Wanted = Annotated[Selection, Depends(_selection)]
 Tail = Annotated[
     int | None,
-    Query(ge=0, lt=_BIG, description="Start this many from the end. A search looks only at those."),
+    Query(
+        ge=0,
+        lt=_BIG,
+        description="Start this many from the end, or from `before`. A search looks only at those.",
+    ),
 ]
 
 
@@ -51,19 +56,24 @@ async def read_console(
     replicas: OwnReplicas,
     after: Annotated[int, Query(ge=0, lt=_BIG, description="Look at lines with a higher number.")] = 0,
     tail: Tail = None,
+    limit: Annotated[
+        int | None, Query(ge=1, lt=_BIG, description="End the page once it has this many entries.")
+    ] = None,
     wait: Annotated[float, Query(ge=0, le=50, description="Seconds to wait for a line or the end.")] = 0,
 ) -> ConsolePage:
-    """A page of the console, which may be empty. Ask again with `after` until that has reached `total`.
+    """A page of the console, which may be empty.
 
+    Ask again with `after` until that has reached `total`, or the line before `before`.
     To follow, go on until `ended` too.
     """
     with replicas.watch(console.watch_key(task.id)) as news:
-        found = await console_pages.read(db, wanted, after, tail)
-        if wait and not (found.lines or found.after < found.total or task.status.ended):
+        found = await console_pages.read(db, wanted, after, tail, limit)
+        may_come = not task.status.ended and (wanted.before is None or found.total < wanted.before - 1)
+        if wait and may_come and not (found.lines or found.after < found.total):
             task = await teams_task(task.id, caller, peers)  # It may have ended before the watch began.
             if not task.status.ended:
                 await news.wait(wait)
-            found = await console_pages.read(db, wanted, found.after)
+            found = await console_pages.read(db, wanted, found.after, limit=limit)
     return ConsolePage(task_id=task.id, ended=task.status.ended, **found._asdict())
 
 
@@ -79,7 +89,7 @@ async def download_console(wanted: Wanted, db: Db, tail: Tail = None) -> Streami
     async def text() -> AsyncIterator[str]:
         rendering, found = Rendering(), first
         yield "".join(map(rendering.take, found.lines))
-        while found.after < min(first.total, found.total):
+        while found.after < console_pages.last_wanted(wanted, min(first.total, found.total)):
             found = await console_pages.read(db, wanted, found.after)
             yield "".join(map(rendering.take, found.lines))
         yield rendering.finish()

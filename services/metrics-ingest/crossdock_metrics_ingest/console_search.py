@@ -10,8 +10,28 @@ from crossdock._tracking.console_text import without_codes
 REACH = 256 * 1024
 """How far back from a match the start of its line is sought."""
 
+_LARGEST_VOCABULARY = 8192
+_MOST_WORDS = 8
+_LETTERS_ONLY = bytes(code if chr(code).isalpha() or code > 127 else ord(" ") for code in range(256))
+
 Entry = dict[str, Any]
 """The fields of a ConsoleLine."""
+
+
+def vocabulary(texts: Sequence[str], ends: Sequence[str]) -> bytes | None:
+    """Each word of a run of entries, once. A line that holds a text holds each of that text's words within a word.
+
+    Numbers are left out: most lines have new ones, while their words repeat. None if it would not be short, or if
+    a word may go on in another entry.
+    """
+    if "" in ends:
+        return None
+    words = b" ".join(_words("\n".join(map(without_codes, texts))))
+    return words if len(words) <= _LARGEST_VOCABULARY else None
+
+
+def _words(text: str) -> set[bytes]:
+    return set(text.casefold().encode().translate(_LETTERS_ONLY).split())
 
 
 @dataclass
@@ -30,10 +50,14 @@ class Search:
         self._ignore_case = ignore_case
         self._text = text.casefold() if ignore_case else text
         self._open: dict[tuple[int, int], dict[str, _OpenLine]] = {}
+        self.words = sorted(_words(text), key=len, reverse=True)[:_MOST_WORDS]
+
+    def has_open_line(self, attempt: int, node: int) -> bool:
+        return bool(self._open.get((attempt, node)))
 
     def can_skip(self, attempt: int, node: int, texts: Sequence[str], ends: Sequence[str]) -> bool:
         """Whether `take` would do nothing with any entry of a run. This is many times faster."""
-        if "" in ends or self._open.get((attempt, node)):
+        if "" in ends or self.has_open_line(attempt, node):
             return False
         return self._text not in self._folded("\n".join(map(without_codes, texts)))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from crossdock._tracking.records import MACHINE, Lines
+from crossdock._tracking.records import Lines
 from crossdock_chassis.database import Database, Transaction
 from crossdock_chassis.peers import Standings
 from crossdock_chassis.problems import Conflict
@@ -35,9 +35,11 @@ INSERT INTO single_values AS old (task, name, attempt, time, value) VALUES ($1, 
 ON CONFLICT (task, name) DO UPDATE SET (attempt, time, value) = ($3, $4, $5)
 WHERE (old.attempt, old.time) <= ($3, $4)
 """
-_CHANGED = """
-UPDATE tasks SET summary_due = summary_due OR $4, metric_count = $2, overflowed = overflowed OR $3 WHERE key = $1
-"""
+_CHANGED = (
+    "UPDATE tasks SET summary_due = true, metric_count = $2, overflowed = overflowed OR $3 WHERE key = $1"
+)
+# A summary has no plots and no samples of the machine, but it is how pages learn of those too.
+_PLOTTED = "UPDATE tasks SET summary_due = true WHERE key = $1"
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,9 @@ class Ingest:
                 origin = task.key, standing.number, label.node
                 if batch.plots:
                     lines += await plots.add(tx, *origin, batch.plots, self.plot_bytes)
+                    await tx.execute(_PLOTTED, task.key)
+                if (batch.scalars or batch.values or batch.plots) and not task.summary_due:
+                    tx.notify(summaries.DUE_KEY)
                 if lines:
                     await console.add(tx, *origin, label.nodes, lines, self.console_bytes)
                     tx.notify(console.watch_key(standing.task_id))
@@ -124,10 +129,7 @@ async def _add_metrics(tx: Transaction, task: _Task, attempt: int, batch: Batch)
             _SET_VALUE, [(task.key, one.name, attempt, one.time, one.value) for one in values]
         )
 
-    summarized = bool(batch.values) or any(not title.startswith(MACHINE) for title, _ in batch.scalars)
-    await tx.execute(_CHANGED, task.key, task.metric_count + min(wanted, room), wanted > room, summarized)
-    if summarized and not task.summary_due:
-        tx.notify(summaries.DUE_KEY)
+    await tx.execute(_CHANGED, task.key, task.metric_count + min(wanted, room), wanted > room)
     if wanted <= room or task.overflowed:
         return []
     text = (
