@@ -23,6 +23,7 @@ from crossdock_proto.columns import ColumnInUse
 from crossdock_proto.events import EnqueueTask, TaskState
 from crossdock_proto.requests import KEY_RULE, IdempotencyKey
 from crossdock_proto.routes import API, INTERNAL
+from crossdock_proto.rows import ProjectRow, TaskRows
 from crossdock_proto.tasks import (
     Abort,
     CloneTask,
@@ -40,7 +41,8 @@ from crossdock_proto.traces import Journey
 from crossdock_scheduler import editing, ending, idempotency, intake, submitting
 from crossdock_scheduler.explaining import Explainer
 from crossdock_scheduler.routes.journeys import Tracing
-from crossdock_scheduler.store import attempts, journeys, listing, projects, tasks
+from crossdock_scheduler.store import attempts, journeys, listing, projects, tallies, tasks
+from crossdock_scheduler.store.selection import Filters
 
 router = APIRouter(prefix=API, tags=["tasks"])
 internal = APIRouter(prefix=INTERNAL)
@@ -107,9 +109,15 @@ async def create_task(
 
 
 @router.get("/tasks")
-async def list_tasks(filters: Annotated[listing.Filters, Query()], caller: Viewer, db: Db) -> Page[Task]:
+async def list_tasks(filters: Annotated[Filters, Query()], caller: Viewer, db: Db) -> Page[Task]:
     """In the order of `sort`, and then newest first."""
     return await listing.page(db, caller.team, filters)
+
+
+@router.get("/tasks/rows")
+async def list_task_rows(filters: Annotated[listing.RowFilters, Query()], caller: Viewer, db: Db) -> TaskRows:
+    """The same list as `/tasks`, with only what a table shows of each task, and a count."""
+    return await listing.table(db, caller.team, filters)
 
 
 @router.get("/tasks/columns")
@@ -117,7 +125,7 @@ async def list_task_columns(
     caller: Viewer, db: Db, project: Name | None = None, cursor: Line | None = None
 ) -> Page[ColumnInUse]:
     """The metrics and then the parameters that the team's tasks have, by name."""
-    return await listing.columns_in_use(db, caller.team, project, cursor or "")
+    return await tallies.columns_in_use(db, caller.team, project, cursor or "")
 
 
 @router.get("/tasks/{task_id}")
@@ -231,7 +239,8 @@ async def create_project(body: NewProject, caller: Member, db: Db) -> Project:
 @router.get("/projects")
 async def list_projects(
     caller: Viewer, db: Db, limit: paging.Limit = 100, cursor: paging.Cursor = None
-) -> Page[Project]:
+) -> Page[ProjectRow]:
+    """Newest first, each with its tasks by status."""
     return await projects.page(db, caller.team, limit, cursor)
 
 

@@ -10,6 +10,11 @@ from crossdock_chassis.problems import Invalid, suggestion
 from crossdock_proto.resources import parse_duration
 from crossdock_proto.tasks import TaskStatus, TaskType
 
+SORTED_CHARACTERS = 128
+"""So that a cursor fits in a URL."""
+NUMBERS, WORDS, UNSORTED = range(3)
+"""The ranks of values, in the order of any sort."""
+
 # Python and Postgres read this alike. With the bound on its length, `numeric` holds every match.
 _NUMBER = r"^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?|[iI]nf(inity)?)$"
 _LONGEST_NUMBER = 400
@@ -44,6 +49,14 @@ class Cell(NamedTuple):
         return cls(*(f"{field}{place}" for field in cls._fields))
 
 
+class Key(NamedTuple):
+    """One term of an ORDER BY. It is never null."""
+
+    sql: str
+    type: str
+    descending: bool
+
+
 def source(column: Column, bind: Bound) -> str:
     """The value as text, from a row of `tasks`."""
     if column.kind == "param":
@@ -62,8 +75,8 @@ def typed(column: Column, cell: Cell) -> str:
     """Selects the cell's three names, given its text."""
     text, number, lowered = cell.text, "NULL::numeric", f"lower({cell.text})"
     if column.kind == "param":
-        is_number = f"octet_length({text}) <= {_LONGEST_NUMBER} AND {text} COLLATE \"C\" ~ '{_NUMBER}'"
-        number = f"CASE WHEN {is_number} THEN {text}::numeric END"
+        numeric = f"octet_length({text}) <= {_LONGEST_NUMBER} AND {text} COLLATE \"C\" ~ '{_NUMBER}'"
+        number = f"CASE WHEN {numeric} THEN {text}::numeric END"
         lowered = f"CASE WHEN {text} NOT IN ('NaN', 'None') THEN {lowered} END"
     elif not _is_text_field(column):
         number, lowered = f"nullif({text}, 'NaN')::numeric", "NULL::text"
@@ -75,11 +88,21 @@ def word(cell: Cell) -> str:
     return f"CASE WHEN {cell.number} IS NULL THEN {cell.word} END"
 
 
+def keys(cell: Cell, descending: bool) -> list[Key]:
+    """A value's rank, number and word. Cells are stored so: a change here needs a migration that makes them again."""
+    rank = f"WHEN {cell.number} IS NOT NULL THEN {NUMBERS} WHEN {cell.word} IS NOT NULL THEN {WORDS}"
+    return [
+        Key(f"CASE {rank} ELSE {UNSORTED} END", "int", descending=False),
+        Key(f"coalesce({cell.number}, 0)", "numeric", descending),
+        Key(f"coalesce(left({word(cell)}, {SORTED_CHARACTERS}), '')", "text", descending),
+    ]
+
+
 def holds(condition: Condition, cell: Cell, bind: Bound) -> str:
     """A task with no value in the column meets no condition."""
     if not condition.operator:
         return f"{cell.text} IS NOT NULL"
-    number = _number(condition)
+    number = compared_number(condition)
     if number is not None:
         ordered = equated = cell.number
         value = f"{bind(str(number))}::text::numeric"
@@ -101,7 +124,11 @@ def _is_text_field(column: Column) -> bool:
     return not column.kind and column.name in TEXT_FIELDS
 
 
-def _number(condition: Condition) -> Decimal | None:
+def is_number(text: str) -> bool:
+    return len(text) <= _LONGEST_NUMBER and bool(re.fullmatch(_NUMBER, text))
+
+
+def compared_number(condition: Condition) -> Decimal | None:
     """What to compare with, or None to compare as text."""
     column, operator, value, quoted = condition
     if _is_text_field(column):
@@ -109,7 +136,7 @@ def _number(condition: Condition) -> Decimal | None:
         if choices and operator in ("=", "!=") and value.lower() not in choices:
             raise Invalid(f'no task has the {column} "{value[:100]}"', f"Choose from {', '.join(choices)}.")
         return None
-    number = Decimal(value) if len(value) <= _LONGEST_NUMBER and re.fullmatch(_NUMBER, value) else None
+    number = Decimal(value) if is_number(value) else None
     if column.kind == "param":
         return None if quoted or operator == "~" else number
     if operator == "~":

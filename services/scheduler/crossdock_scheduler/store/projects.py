@@ -4,7 +4,21 @@ from crossdock_chassis import paging
 from crossdock_chassis.database import Queries
 from crossdock_chassis.problems import Conflict
 from crossdock_proto.base import Page
+from crossdock_proto.rows import ProjectRow
 from crossdock_proto.tasks import NewProject, Project
+
+_PAGE = """
+WITH listed AS (
+    SELECT * FROM projects WHERE team = $1 AND ($2::bigint IS NULL OR position < $2) ORDER BY position DESC LIMIT $3
+), by_status AS (
+    SELECT project_id AS id, status, sum(tasks) AS tasks, max(active_at) AS active_at FROM present_tallies
+    WHERE team = $1 AND project_id = ANY(ARRAY(SELECT id FROM listed))
+    GROUP BY project_id, status HAVING sum(tasks) > 0
+)
+SELECT listed.*, coalesce(tasks, '{}') AS tasks, active_at FROM listed LEFT JOIN (
+    SELECT id, jsonb_object_agg(status, tasks) AS tasks, max(active_at) AS active_at FROM by_status GROUP BY id
+) AS counted USING (id) ORDER BY position DESC
+"""
 
 
 async def ensure(db: Queries, team: str, project: NewProject) -> Project:
@@ -28,12 +42,6 @@ async def ensure(db: Queries, team: str, project: NewProject) -> Project:
     return Project.read(dict(row))
 
 
-async def page(db: Queries, team: str, limit: int, cursor: int | None) -> Page[Project]:
-    rows = await db.fetch(
-        """SELECT * FROM projects WHERE team = $1 AND ($2::bigint IS NULL OR position < $2)
-        ORDER BY position DESC LIMIT $3""",
-        team,
-        cursor,
-        limit + 1,
-    )
-    return paging.page(rows, limit, lambda row: Project.read(dict(row)))
+async def page(db: Queries, team: str, limit: int, cursor: int | None) -> Page[ProjectRow]:
+    rows = await db.fetch(_PAGE, team, cursor, limit + 1)
+    return paging.page(rows, limit, lambda row: ProjectRow.read(dict(row)))

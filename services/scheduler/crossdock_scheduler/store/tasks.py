@@ -140,7 +140,9 @@ async def change(tx: Transaction, task: Head, **columns: Any) -> Head:
 
 async def set_metrics(tx: Transaction, task_id: str, summary: MetricsSummary) -> None:
     """A copy of metrics-ingest's facts, which that service has announced already."""
-    await tx.execute("UPDATE visible_tasks SET metrics = $2 WHERE id = $1", task_id, summary)
+    await tx.execute(
+        "UPDATE visible_tasks SET metrics = $2 WHERE id = $1 AND metrics <> $2", task_id, summary
+    )
 
 
 async def counts_by_queue(db: Queries, team: str) -> dict[str, tuple[int, int]]:
