@@ -3,6 +3,8 @@
 import mimetypes
 import re
 import secrets
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from starlette.datastructures import Headers
@@ -32,7 +34,7 @@ _TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".css": "text/css
 _ALWAYS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
 
 
-def page(template: Path) -> Response:
+def page(render: Callable[[str], str]) -> Response:
     """With a fresh nonce, under the policy of the origin that keeps the proof."""
     nonce = secrets.token_urlsafe(18)
     headers = {
@@ -40,7 +42,7 @@ def page(template: Path) -> Response:
         "Cross-Origin-Opener-Policy": "same-origin",
         "Cache-Control": "no-store",
     }
-    return HTMLResponse(template.read_text("utf-8").replace(_NONCE, nonce), headers=_ALWAYS | headers)
+    return HTMLResponse(render(nonce), headers=_ALWAYS | headers)
 
 
 class Pages:
@@ -60,9 +62,13 @@ class Pages:
         if path.startswith("/assets/"):
             return PlainTextResponse("There is no such file. Load the page again.", 404, _ALWAYS)
         try:
-            return page(self._folder / "index.html")
+            return page(partial(_filled, self._folder / "index.html"))
         except (FileNotFoundError, NotADirectoryError):
-            return page(_NO_UI)
+            return page(partial(_filled, _NO_UI))
+
+
+def _filled(template: Path, nonce: str) -> str:
+    return template.read_text("utf-8").replace(_NONCE, nonce)
 
 
 def _file(file: Path, path: str, asked: Headers) -> Response:

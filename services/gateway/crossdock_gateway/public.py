@@ -3,16 +3,17 @@
 import asyncio
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
-from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import JSONResponse
 
 from crossdock._version import __version__
 from crossdock_chassis.dependencies import OtherServices, provided
 from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import Unavailable
+from crossdock_gateway import pages, reference
 from crossdock_gateway.runner_archive import RunnerArchive
 from crossdock_proto import openapi
 from crossdock_proto.identity import Info
@@ -45,6 +46,10 @@ async def get_runner(runner: TheRunner) -> Response:
 
 @router.get(f"{API}/openapi.json", include_in_schema=False)
 async def get_openapi(request: Request, peers: OtherServices) -> Response:
+    return JSONResponse(await _merged(request, peers))
+
+
+async def _merged(request: Request, peers: Peers) -> openapi.Document:
     """A service that is down or not deployed is left out, and named in the description."""
     services = [service for service in API_SERVICES if service != "gateway"]
     others = await asyncio.gather(*(_openapi_of(peers, service) for service in services))
@@ -52,7 +57,7 @@ async def get_openapi(request: Request, peers: OtherServices) -> Response:
     if absent := [service for service, document in zip(services, others, strict=True) if document is None]:
         note = f"The routes of services that do not answer are left out: {', '.join(absent)}."
         merged["info"] = merged["info"] | {"description": note}
-    return JSONResponse(merged)
+    return merged
 
 
 async def _openapi_of(peers: Peers, service: str) -> openapi.Document | None:
@@ -64,7 +69,5 @@ async def _openapi_of(peers: Peers, service: str) -> openapi.Document | None:
 
 
 @router.get(f"{API}/docs", include_in_schema=False)
-async def get_docs() -> Response:
-    return get_swagger_ui_html(
-        openapi_url=f"{API}/openapi.json", title="Crossdock API", swagger_favicon_url="data:,"
-    )
+async def get_docs(request: Request, peers: OtherServices) -> Response:
+    return pages.page(partial(reference.render, await _merged(request, peers)))

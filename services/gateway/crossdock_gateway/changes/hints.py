@@ -1,5 +1,6 @@
 """What each event makes stale. Pure."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from crossdock_proto.browsers import ChangeKind
@@ -17,6 +18,8 @@ class Hint:
 
 
 _USAGE = Hint("usage", for_all_teams=True)
+_QUEUEING = ("task.queued", "task.aborted", "task.failed")
+"""These can change a queue's length with no attempt."""
 
 
 def hints_of(name: str, event: Message) -> list[Hint]:
@@ -24,7 +27,7 @@ def hints_of(name: str, event: Message) -> list[Hint]:
     data, subject = event.data, event.subject
     match name.partition(".")[0]:
         case "task":
-            return [Hint("task", subject)]
+            return [Hint("task", subject), *_of_owners(data["system_tags"]), *[_USAGE] * (name in _QUEUEING)]
         case "attempt":
             return [Hint("task", data["task_id"]), _USAGE]
         case "checkpoint" | "session":
@@ -53,3 +56,14 @@ def hints_of(name: str, event: Message) -> list[Hint]:
         case "setup":
             return [Hint("setup", for_all_teams=True), _USAGE]
     return []
+
+
+def _of_owners(system_tags: list[str]) -> Iterator[Hint]:
+    """A step, a trial and a replica follow their task through states that have no event of their own."""
+    for tag in system_tags:
+        if tag == "pipeline":
+            yield Hint("pipeline", late=True)
+        elif tag == "sweep":
+            yield Hint("sweep", late=True)
+        elif tag.startswith("endpoint:"):
+            yield Hint("endpoint", tag.removeprefix("endpoint:"), late=True)

@@ -11,7 +11,6 @@ from fastapi.responses import StreamingResponse
 from crossdock_chassis.dependencies import Viewer, provided
 from crossdock_gateway.changes.hints import Hint
 from crossdock_gateway.changes.hub import Hub
-from crossdock_proto.browsers import ChangeHints
 from crossdock_proto.routes import API
 
 router = APIRouter(prefix=API, tags=["events"])
@@ -20,17 +19,17 @@ _GAP = 0.25
 """The least time between two messages, in seconds."""
 _COMMENT_PERIOD = 10
 _PATIENCE = 1
+_ANSWER = {
+    "description": 'Each `data` is `{"changes": [{"kind": KIND, "ids": [ID, ...]}]}`. No ids means any of that kind.',
+    "content": {"text/event-stream": {"schema": {"type": "string"}}},
+}
 
 
-class _EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-
-@router.get("/changes", response_class=_EventStream, responses={200: {"model": ChangeHints}})
-async def stream_changes(caller: Viewer, hub: Annotated[Hub, provided(Hub)]) -> _EventStream:
+@router.get("/changes", response_class=StreamingResponse, responses={200: _ANSWER})
+async def stream_changes(caller: Viewer, hub: Annotated[Hub, provided(Hub)]) -> StreamingResponse:
     """Server-sent events whose `data` hints at what to read again. The first says `all`; there is no cursor."""
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return _EventStream(_stream(hub, caller.team), headers=headers)
+    return StreamingResponse(_stream(hub, caller.team), media_type="text/event-stream", headers=headers)
 
 
 async def _stream(hub: Hub, team: str) -> AsyncIterator[str]:

@@ -38,7 +38,7 @@ def require_own_page(headers: Headers, public_url: str) -> None:
         public = _parts(_public_origin(public_url))
         sender = _parts(origin)
         # The Host does not say whether TLS was used, and an http page must not pass for its https twin.
-        downgraded = sender and public and sender[1] == public[1] and sender[0] < public[0]
+        downgraded = public and public[0] == "https" and sender == ("http", public[1], "80")
         own = sender is not None and sender in (public, _parts(asked)) and not downgraded
     else:
         own = True

@@ -18,8 +18,9 @@ _SPEND_LINK = """
 DELETE FROM sign_in_links AS link USING live_tokens AS token
 WHERE link.sha256 = $1 AND token.id = link.token_id AND link.expires_at > now() RETURNING token.id, token.expires_at
 """
-_ADD_LINK = "INSERT INTO sign_in_links VALUES ($1, $2, least($3, now() + $4)) RETURNING expires_at"
-_ADD = "INSERT INTO sign_ins VALUES ($1, $2, $3, least($4, now() + $5)) RETURNING expires_at"
+_ADD_LINK = "INSERT INTO sign_in_links VALUES ($1, $2, now() + $4) RETURNING least(expires_at, $3)"
+_ADD = "INSERT INTO sign_ins VALUES ($1, $2, $3, now() + $5) RETURNING least(expires_at, $4)"
+"""A row's own end is not cut to its token's, which `live_tokens` sees to, so it also gives the row's age."""
 _PRUNE = """
 DELETE FROM {table} WHERE expires_at < now() OR {key} IN (
     SELECT {key} FROM {table} WHERE token_id = $1 ORDER BY expires_at DESC OFFSET $2)

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 from starlette.types import Scope
 
-from crossdock_chassis.problems import Unauthenticated
+from crossdock_chassis.problems import Invalid, Unauthenticated
 from crossdock_gateway.vault import Vault
 from crossdock_proto.base import Contract, now
 from crossdock_proto.browsers import NewTicket, Ticket
@@ -15,6 +15,8 @@ from crossdock_proto.routes import API
 
 PREFIX = f"{API}/sign-in/tickets/"
 LIFE = timedelta(minutes=10)
+_LONGEST_URL = 8000
+"""What proxies take by default."""
 
 
 class Grant(Contract):
@@ -38,7 +40,11 @@ def issue(vault: Vault, proof_sha256: str, wanted: NewTicket) -> Ticket:
     target, expires_at = quote(wanted.path, safe=string.punctuation), now() + LIFE
     grant = Grant(proof_sha256=proof_sha256, target=target, filename=wanted.filename, expires_at=expires_at)
     sealed = vault.seal_batch(PREFIX, grant.model_dump_json().encode())
-    return Ticket(url=PREFIX + base64.urlsafe_b64encode(sealed).decode().rstrip("="), expires_at=expires_at)
+    if len(url := PREFIX + base64.urlsafe_b64encode(sealed).decode().rstrip("=")) > _LONGEST_URL:
+        raise Invalid(
+            f"the path and file name are too long: a ticket's URL may have {_LONGEST_URL} characters"
+        )
+    return Ticket(url=url, expires_at=expires_at)
 
 
 def read(vault: Vault, path: str) -> Grant:
