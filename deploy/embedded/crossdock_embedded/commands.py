@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Optional
@@ -13,7 +14,7 @@ import typer
 
 from crossdock._cli.output import note
 from crossdock.errors import CrossdockError, Invalid
-from crossdock_embedded import detaching
+from crossdock_embedded import detaching, welcome
 from crossdock_embedded.home import Home, default_home
 
 app = typer.Typer()
@@ -63,11 +64,10 @@ def up(
 ) -> None:
     """Start Postgres, NATS and every service on this machine."""
     options = detaching.Options(_home(home), host, port, config, split)
-
-    def announce(url: str) -> None:
-        print(f"Crossdock is up at {url}")
-        print(f"To use it from a shell:  source {shlex.quote(str(options.home.env_file))}", flush=True)
-
+    announce = partial(welcome.announce, options.home)
+    if notify is None and options.home.occupant():
+        welcome.print_link(options.home)
+        raise options.home.already_up()
     with _needing("server"):
         if detach and find_spec("rattler"):  # With no extras, the import below names what is missing.
             return announce(detaching.start(options, note))

@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from crossdock_embedded import stack, tour
+from crossdock_embedded import stack, tour, welcome
 from crossdock_embedded.detaching import Options
 from crossdock_embedded.home import Home
 
@@ -32,5 +32,6 @@ def run(home: Home, keep: bool) -> None:
         chat = shlex.join(["crossdock", "endpoint", "chat", endpoint.name, tour.QUESTION])
         print(f"\nIt is still up. Try:\n  source {where}/env\n  {chat}")
         print(f"To stop:\n  crossdock endpoint delete {endpoint.name}\n  crossdock down --home {where}")
+        welcome.print_link(home)
     else:
         print(f"\nThe task and its model are kept. To look around:\n  crossdock up --detach --home {where}")

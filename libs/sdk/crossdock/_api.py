@@ -67,6 +67,10 @@ class Api:
     def delete(self, path: str, **options: Any) -> Any:
         return self._call("DELETE", path, **options)
 
+    def ui_address(self, noun: str, record_id: str) -> str:
+        """Where the web UI shows a task, pipeline, sweep or endpoint."""
+        return f"{self.credentials.url.rstrip('/')}/{noun}s/{record_id}"
+
     def pages(self, path: str, query: Mapping[str, Any] | None = None, **parts: Any) -> Iterator[Record]:
         """The items of a paged list, fetched as they are needed."""
         cursor = None

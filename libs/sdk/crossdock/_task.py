@@ -233,6 +233,10 @@ class Task(TaskMaking):
             else "is a draft"
         )
         print(f"crossdock: task {self.id} {state}", file=sys.stderr)
+        if (
+            not _launched.by_a_launcher()
+        ):  # A node may know the gateway by an address that no browser reaches.
+            print(f"crossdock: its page is {self._api.ui_address('task', self.id)}", file=sys.stderr)
 
     def _take_names(self, project: str | None, name: str | None) -> None:
         """The script's own names replace the ones that `crossdock run` made up, but never a user's choice."""

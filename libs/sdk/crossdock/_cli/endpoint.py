@@ -6,7 +6,7 @@ from typing import Annotated, Optional
 import typer
 
 from crossdock._api import default_api
-from crossdock._cli import endpoint_compare, endpoint_view, output
+from crossdock._cli import endpoint_compare, endpoint_view, output, ui
 from crossdock._cli import endpoint_options as shared
 from crossdock._cli.model_lineage import print_tree
 from crossdock._cli.output import JsonFlag
@@ -62,9 +62,10 @@ def create(
 ) -> None:
     """Serve a model."""
     chosen = shared.chosen(context.params)
-    _finish(
-        Endpoint.create(model, name, queue, cluster=cluster, volumes=volume or (), **chosen), wait, as_json
-    )
+    made = Endpoint.create(model, name, queue, cluster=cluster, volumes=volume or (), **chosen)
+    if not as_json:
+        ui.note_page(default_api(), "endpoint", made.id)
+    _finish(made, wait, as_json)
 
 
 @app.command("list")

@@ -24,6 +24,7 @@ from crossdock._cli import (
     setup,
     sweep,
     task,
+    ui,
     usage,
     webhook,
     workbench,
@@ -51,7 +52,7 @@ def make_app() -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
     # What follows the command's first word is the command's own, even with no `--` before it.
     app.command(context_settings={"allow_interspersed_args": False})(run.run)
-    for command in (access.login, access.whoami, doctor.doctor, setup.apply, usage.usage, garbage.gc):
+    for command in (access.login, access.whoami, ui.ui, doctor.doctor, setup.apply, usage.usage, garbage.gc):
         app.command()(command)
     sessions.add_to(task.app)
     groups = {

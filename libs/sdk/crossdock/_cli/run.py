@@ -8,7 +8,7 @@ import typer
 
 from crossdock import _sending, _volumes
 from crossdock._api import Api, Record, default_api, new_id
-from crossdock._cli import following, output
+from crossdock._cli import following, output, ui
 from crossdock._cli import task_options as options
 from crossdock._cli.output import JsonFlag
 from crossdock.errors import Invalid
@@ -21,6 +21,7 @@ def sent(api: Api, task: Record, wait: bool, as_json: bool) -> None:
     short = task["id"][:8]
     if wait and task["status"] != "draft":
         output.note(f'Task {short} is on queue "{task["queue"]}".')
+        ui.note_page(api, "task", task["id"])
         following.see_through(api, task["id"], True, as_json)
     elif as_json:
         output.print_json(task)
@@ -28,6 +29,7 @@ def sent(api: Api, task: Record, wait: bool, as_json: bool) -> None:
         print(task["id"], flush=True)
         draft = f"It is a draft. Run it: crossdock task enqueue {short} --queue QUEUE"
         output.note(draft if task["status"] == "draft" else f"Follow it: crossdock task logs -f {short}")
+        ui.note_page(api, "task", task["id"])
 
 
 @options.taking(options.settings, options.scheduling, options.group, options.data, options.results)

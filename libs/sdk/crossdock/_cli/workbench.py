@@ -1,8 +1,6 @@
 """`crossdock workbench`."""
 
-import os
 import re
-import sys
 from enum import Enum
 from functools import partial
 from itertools import islice
@@ -13,7 +11,7 @@ import typer
 
 from crossdock import _sending, _volumes
 from crossdock._api import Api, Record, default_api, new_id
-from crossdock._cli import following, output, run
+from crossdock._cli import following, output, run, ui
 from crossdock._cli import task_options as options
 from crossdock._cli.output import JsonFlag
 from crossdock._task_record import ENDED, next_state
@@ -280,20 +278,5 @@ def _show(task: Record, url: str, browser: bool, as_json: bool) -> None:
         f"The link works once, within {guard.LINK_LIFE // 60} minutes. "
         f"For another: crossdock workbench open {task['id'][:8]}"
     )
-    desktop = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if browser and desktop and sys.stdout.isatty():
-        _open_in_browser(url)
-
-
-def _open_in_browser(url: str) -> None:
-    """Through a file, since other users of this machine can read a browser's command line."""
-    import webbrowser
-    from html import escape
-
-    from crossdock._credentials import cache_dir
-
-    page = cache_dir() / "workbench.html"
-    page.parent.mkdir(parents=True, exist_ok=True)
-    with open(os.open(page, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(f'<!doctype html><meta http-equiv="refresh" content="0; url={escape(url)}">')
-    webbrowser.open(page.absolute().as_uri())
+    if browser:
+        ui.open_in_browser(url, "workbench.html")

@@ -10,7 +10,7 @@ from typing import Any
 from crossdock import _sending, _volumes
 from crossdock._api import Api, Record, default_api
 from crossdock._runs.plain import stated
-from crossdock._runs.run import Run, say
+from crossdock._runs.run import Run
 from crossdock._runs.shipping import ship
 from crossdock._runs.surroundings import literally, task_fields
 from crossdock._task import Task
@@ -167,7 +167,7 @@ class PipelineController(Run):
         body.update(parameters=self._parameters, steps=self._steps)
         with self._starting(body["name"]) as chosen:
             self._record = default_api().post("/pipelines", {**body, "id": chosen})
-        say(f'pipeline "{self.record["name"]}" is {self.id}. See it: crossdock pipeline show {self.id[:8]}')
+        self._announce()
         return self
 
     def rerun(

@@ -7,6 +7,7 @@ import time
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
+from crossdock import _launched
 from crossdock._api import Api, Record, default_api
 from crossdock._runs.room import Room, starting
 from crossdock._task_record import LONG_POLL, OUTAGE_PATIENCE
@@ -107,6 +108,14 @@ class Run:
     def _explanation(self) -> str:
         record = self.record
         return f'{self._noun} "{record["name"]}" ({self.id[:8]}) {record["status"]}: {record["reason"]}'
+
+    def _announce(self) -> None:
+        noun = self._noun
+        say(f'{noun} "{self.record["name"]}" is {self.id}. See it: crossdock {noun} show {self.id[:8]}')
+        if (
+            not _launched.by_a_launcher()
+        ):  # A node may know the gateway by an address that no browser reaches.
+            say(f"its page is {default_api().ui_address(noun, self.id)}")
 
     def _require_unstarted(self) -> None:
         if self._record is not None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from crossdock._api import Api, Record, default_api
 from crossdock._runs.plain import stated
-from crossdock._runs.run import Run, say
+from crossdock._runs.run import Run
 from crossdock._task import Task
 from crossdock.errors import Invalid, NotFound
 
@@ -90,7 +90,7 @@ class Sweep(Run):
         body = {**self._stated, "queues": [queue] if isinstance(queue, str) else list(queue)}
         with self._starting(body["name"]) as chosen:
             self._record = default_api().post("/sweeps", {**body, "id": chosen})
-        say(f'sweep "{self.record["name"]}" is {self.id}. See it: crossdock sweep show {self.id[:8]}')
+        self._announce()
         return self
 
     def abort(self, reason: str = "") -> None:
