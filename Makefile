@@ -2,13 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+WEB := $(BIN)/python -m deploy.lab.web
+SIDE_BY_SIDE := --no-print-directory --jobs 2
 
-.PHONY: demo lab-demo lab-pipeline lab-borrowing examples gpu-check vllm-check test test-slow lint format bench contracts baseline lock setup
+.PHONY: demo lab-demo lab-pipeline lab-borrowing examples gpu-check vllm-check web web-if-possible test test-web test-slow lint lint-python lint-web format bench contracts baseline lock setup
 
-demo: $(READY) ## Fine-tune, serve and call a model on this machine
+demo: web-if-possible ## Fine-tune, serve and call a model on this machine
 	$(BIN)/crossdock demo
 
-lab-demo: $(READY) ## The same across a real Slurm, Kubernetes and S3 (Debian, as root)
+lab-demo: web-if-possible ## The same across a real Slurm, Kubernetes and S3 (Debian, as root)
 	$(BIN)/python -m deploy.lab.demo
 
 lab-pipeline: $(READY) ## The whole round as a pipeline, on the same labs
@@ -26,13 +28,29 @@ gpu-check: $(READY) ## On one real GPU: the fine-tune, sampling, running out of 
 vllm-check: $(READY) ## Serve a model and two adapters with a real vLLM, on the CPU
 	$(BIN)/pytest -s tests/engines/vllm_check.py
 
+web: $(READY) ## Build the web UI into the gateway's package, if web/ has changed
+	$(WEB) build
+
+web-if-possible: $(READY)
+	$(WEB) build --if-possible
+
+test-web: $(READY)
+	$(WEB) test
+
 test: $(READY)
+	$(MAKE) $(SIDE_BY_SIDE) web test-web
 	$(PYTEST) -m "not slow"
 
-test-slow: $(READY)
+test-slow: web
 	$(PYTEST) -m slow
 
 lint: $(READY)
+	$(MAKE) $(SIDE_BY_SIDE) lint-python lint-web
+
+lint-web: $(READY)
+	$(WEB) lint
+
+lint-python: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -42,8 +60,9 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(WEB) format
 
-bench: $(READY) ## Measure, and rewrite the figures in docs/benchmarks.md
+bench: web ## Measure, and rewrite the figures in docs/benchmarks.md
 	$(BIN)/python -m benchmarks
 
 contracts: $(READY) ## Rewrite the OpenAPI, AsyncAPI and JSON Schema files in proto/, and the event catalogue

@@ -121,6 +121,7 @@ def test_the_demo_runs_from_an_install_outside_the_checkout(source, wheel, tmp_p
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, tmp_path / "venv"], check=True)
     subprocess.run(
         [uv, "pip", "install", "--quiet", "--python", tmp_path / "venv", f"crossdock[server] @ {origin}"],
+        env=os.environ | {"CROSSDOCK_BUILD_UI": "skip"},
         check=True,
     )
 

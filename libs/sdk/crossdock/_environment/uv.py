@@ -56,6 +56,7 @@ class Uv:
             "UV_CACHE_DIR": str(self.cache),
             "UV_PYTHON_DOWNLOADS": "never",
             "GIT_TERMINAL_PROMPT": "0",
+            "CROSSDOCK_BUILD_UI": "skip",  # A task that lists Crossdock's git URL wants the SDK.
         }
         lines = []
         with subprocess.Popen(
