@@ -1,0 +1,111 @@
+import { Button, Center, Group, Text } from "@mantine/core";
+import { useState, type CSSProperties, type ReactNode } from "react";
+
+import { colorAt, usePalette } from "@/charts/palette";
+import { count, NONE } from "@/ui/format";
+import { Section } from "@/ui/Section";
+import { Table } from "@/ui/Table";
+
+import classes from "./compare.module.css";
+import { differs, type Aspect } from "./differences";
+
+export interface Side {
+  id: string;
+  name: string;
+}
+
+const AT_FIRST = 40;
+const LONGEST_LINE = 200;
+
+/** In the colour of that task's curves. */
+export const Dot = ({ at }: { at: number }) => (
+  <span className={classes.dot} style={{ background: colorAt(usePalette(), at) }} aria-hidden />
+);
+
+interface Props<Value> {
+  label: string;
+  sides: Side[];
+  aspects: Aspect<Value>[];
+  cell: (value: Value, aspect: Aspect<Value>) => ReactNode;
+}
+
+/** A column for each task. */
+export function Sides<Value>({ label, sides, aspects, cell }: Props<Value>) {
+  const [most, setMost] = useState(AT_FIRST);
+  const columns = sides.map(({ name }, at) => ({
+    title: name,
+    head: (
+      <Group gap={6} wrap="nowrap">
+        <Dot at={at} />
+        <Text span inherit truncate title={name}>
+          {name}
+        </Text>
+      </Group>
+    ),
+    cell: (aspect: Aspect<Value>) =>
+      aspect.values[at] === undefined ? NONE : cell(aspect.values[at], aspect),
+  }));
+  return (
+    <div className={classes.sides} style={{ "--tasks": sides.length } as CSSProperties}>
+      <Table
+        label={label}
+        rows={aspects.slice(0, most)}
+        idOf={({ name }) => name}
+        columns={[{ title: "Name", head: null, width: 200, cell: ({ name }) => name }, ...columns]}
+      />
+      {aspects.length > most && (
+        <Center p="sm">
+          <Button variant="default" size="xs" onClick={() => setMost(most + 200)}>
+            Show more of the {count(aspects.length)}
+          </Button>
+        </Center>
+      )}
+    </div>
+  );
+}
+
+/** The rows that differ, or with `all` every one. What departs from the first task's is marked. */
+export function Differences({
+  title,
+  sides,
+  aspects,
+  all,
+}: {
+  title: string;
+  sides: Side[];
+  aspects: Aspect[];
+  all: boolean;
+}) {
+  const differing = aspects.filter(differs);
+  const shown = all ? aspects : differing;
+  const same = aspects.length - differing.length;
+  const tally = differing.length
+    ? `${count(differing.length)} ${differing.length === 1 ? "differs" : "differ"}${same ? `, ${count(same)} the same` : ""}`
+    : undefined;
+  return (
+    <Section title={title} about={shown.length > 0 && tally} flush={shown.length > 0}>
+      {shown.length ? (
+        <Sides
+          label={title}
+          sides={sides}
+          aspects={shown}
+          cell={(value, { values }) => <Value text={value} marked={value !== values[0]} />}
+        />
+      ) : (
+        <Text size="sm" c="dimmed" mt={-10}>
+          {aspects.length ? "No differences" : "None recorded"}
+        </Text>
+      )}
+    </Section>
+  );
+}
+
+function Value({ text, marked }: { text: string; marked: boolean }) {
+  const long = text.length > LONGEST_LINE || text.includes("\n");
+  if (!long) return <span className={marked ? classes.changed : undefined}>{text || '""'}</span>;
+  return (
+    <pre className={classes.long} tabIndex={0}>
+      {text}
+    </pre>
+  );
+}
