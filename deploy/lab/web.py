@@ -25,24 +25,24 @@ def with_node() -> dict[str, str]:
     return env
 
 
-def run(script: str, fetch_node: bool = True) -> None:
+def run(script: str, needed: bool) -> None:
     if script == "build" and ui_hook.is_built(ROOT):
         return
-    env = with_node() if fetch_node else dict(os.environ)
+    env = with_node() if needed else dict(os.environ)
     npm, sources = ui_hook.find_npm(env), ui_hook.digest(ROOT)
-    _install(npm, env)
+    _install([npm, *ui_hook.INSTALL, *(() if needed else ui_hook.IMPATIENT)], env)
     subprocess.run([npm, "run", "--silent", script], cwd=WEB, env=env, check=True)
     if script == "build":
         ui_hook.stamp(ROOT, sources)
 
 
-def _install(npm: str, env: dict[str, str]) -> None:
+def _install(command: list[str], env: dict[str, str]) -> None:
     marker = WEB / "node_modules" / ".crossdock-lock"
     with (WEB / "package-lock.json").open("rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # The Makefile runs scripts side by side.
         wanted = hashlib.sha256(lock.read()).hexdigest()
         if not marker.exists() or marker.read_text() != wanted:
-            subprocess.run([npm, *ui_hook.INSTALL], cwd=WEB, env=env, check=True)
+            subprocess.run(command, cwd=WEB, env=env, check=True)
             marker.write_text(wanted)
 
 
@@ -54,7 +54,7 @@ def main() -> None:
     )
     given = parser.parse_args()
     try:
-        run(given.script, fetch_node=not given.if_possible)
+        run(given.script, needed=not given.if_possible)
     except (ui_hook.CannotBuild, subprocess.CalledProcessError) as error:
         if not given.if_possible:
             sys.exit(f"web/: {error}")

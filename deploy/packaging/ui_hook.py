@@ -28,7 +28,7 @@ INSTALL = ("ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund",
 
 _STAMP = ".sources"
 _GENERATED = ("node_modules", "schema.d.ts")
-_IMPATIENT = ("--fetch-retries=0", "--fetch-timeout=20000")
+IMPATIENT = ("--fetch-retries=0", "--fetch-timeout=20000")
 _STEP_TIME = 180
 
 
@@ -75,7 +75,7 @@ def build_apart(root: Path, scratch: Path, patient: bool) -> Path:
     npm, web = find_npm(os.environ), scratch / "web"
     shutil.copytree(root / "web", web, ignore=shutil.ignore_patterns(*_GENERATED))
     limit = None if patient else _STEP_TIME
-    _run([npm, *INSTALL, *(() if patient else _IMPATIENT)], web, limit)
+    _run([npm, *INSTALL, *(() if patient else IMPATIENT)], web, limit)
     _run([npm, "run", "build"], web, limit)
     if not (scratch / BUILT / "index.html").is_file():
         raise CannotBuild("`npm run build` wrote no index.html")
