@@ -113,6 +113,10 @@ class DeliveryTry(Contract):
     """The start of the body of a refusal."""
 
 
+class DeliveryBody(Contract):
+    text: str
+
+
 class Delivery(Contract):
     """One event on its way to one webhook."""
 

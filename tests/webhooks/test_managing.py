@@ -22,7 +22,7 @@ def test_members_manage_viewers_read_and_other_teams_see_nothing(hooks_stack, re
     hook = make_hook(red, start_receiver().url)
     path = f"/webhooks/{hook.id}"
     delivery = f"{path}/deliveries/{hook.post('/ping')['id']}"
-    reads = [path, f"{path}/deliveries", delivery]
+    reads = [path, f"{path}/deliveries", delivery, f"{delivery}/body"]
     writes = [
         lambda api: api.patch(path, {"enabled": False}),
         lambda api: api.delete(path),

@@ -13,7 +13,8 @@ from crossdock_chassis.service import Chassis
 from crossdock_proto.base import Page, now
 from crossdock_proto.messages import Message
 from crossdock_proto.routes import API
-from crossdock_proto.webhooks import PING_TYPE, Delivery, DeliveryStatus, NewPing
+from crossdock_proto.webhooks import PING_TYPE, Delivery, DeliveryBody, DeliveryStatus, NewPing
+from crossdock_webhook_dispatcher.formats import body_for
 from crossdock_webhook_dispatcher.routes.webhooks import Manager, TeamWebhook, lock
 from crossdock_webhook_dispatcher.store import deliveries
 
@@ -50,6 +51,13 @@ async def get_delivery(
             if delivery.status is not DeliveryStatus.PENDING or left <= 0 or chassis.stopping.is_set():
                 return delivery
             await tried.wait(left)
+
+
+@router.get("/deliveries/{delivery_id}/body")
+async def get_delivery_body(found: TeamWebhook, delivery_id: DeliveryId, db: Db) -> DeliveryBody:
+    """What the receiver is sent, in the format that the webhook has now."""
+    body_format, event = await deliveries.event_of(db, found, delivery_id)
+    return DeliveryBody(text=body_for(body_format, event).decode())
 
 
 @router.post("/deliveries/{delivery_id}/redeliver")

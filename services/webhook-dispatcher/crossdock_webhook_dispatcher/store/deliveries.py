@@ -13,7 +13,7 @@ from asyncpg import Record
 from crossdock_chassis.database import Queries, Transaction
 from crossdock_chassis.problems import Invalid, NotFound
 from crossdock_proto.base import now
-from crossdock_proto.webhooks import PING_TYPE, Delivery, DeliveryStatus, DeliveryTry
+from crossdock_proto.webhooks import PING_TYPE, Delivery, DeliveryStatus, DeliveryTry, WebhookFormat
 
 KEPT = timedelta(days=7)
 _TRIES_KEPT = 20
@@ -168,6 +168,19 @@ async def find(db: Queries, webhook_id: str, prefix: str) -> Delivery:
     if len(rows) > 1:
         raise Invalid(f'the ids of several deliveries start with "{prefix}"', "Give more of the id.")
     return Delivery.read(dict(rows[0]))
+
+
+async def event_of(db: Queries, webhook_id: str, prefix: str) -> tuple[WebhookFormat, str]:
+    """With its webhook's format."""
+    row = await db.fetchrow(
+        """SELECT format, body FROM deliveries JOIN webhooks ON webhooks.id = webhook_id
+        WHERE webhook_id = $1 AND deliveries.id = $2""",
+        webhook_id,
+        (await find(db, webhook_id, prefix)).id,
+    )
+    if row is None:
+        raise NotFound(f'the delivery "{prefix}" has just left the log')
+    return WebhookFormat(row["format"]), row["body"]
 
 
 async def page_of(
