@@ -148,7 +148,9 @@ async def _place(tx: Transaction, setup: Setup, task: tasks.Head, place: Place, 
     )
     reason = lifecycle.pending_reason(target.cluster, None, None, None)
     task = await tasks.change(tx, task, status=TaskStatus.PENDING, reason=reason)
-    journeys.enter(tx, task, "cluster", now(), attempt.id, cluster=target.cluster)
+    journeys.enter(
+        tx, task, "cluster", now(), attempt.id, cluster=target.cluster, attempt=str(attempt.number)
+    )
     attempts.announce(tx, events.ATTEMPT_PLACED, task, attempt)
 
 
