@@ -98,6 +98,13 @@ class AppliedSetup(Contract):
     applied_at: datetime
 
 
+class SetupText(Contract):
+    revision: int
+    text: str
+    applied_by: str
+    applied_at: datetime
+
+
 class SetupChange(Contract):
     path: list[str | int]
     before: str | None
@@ -144,10 +151,15 @@ class QueueView(Contract):
     time_limit: float | None
     clusters: list[str]
     queued: int
-    """Of the caller's team, as is `active`."""
+    """Of the caller's team unless all were asked for, as is `active`."""
     active: int
     room: QueueRoom | None = None
-    """Null only from a release that does not count it."""
+    """Null if the queue is not granted to the caller's team, or from a release that does not count it."""
+    max_time_limit: float | None = None
+    """The most that a task may ask for. `time_limit` is the default."""
+    preemptible: bool = True
+    grace: float | None = None
+    """Seconds that a task has to save, once it is warned."""
 
 
 class ClusterView(Contract):
@@ -159,3 +171,5 @@ class ClusterView(Contract):
     seen_at: datetime | None
     """When its launcher last reported."""
     problem: str | None
+    silent: bool = False
+    """Its launcher has never reported, or not for 45 s, so it gets no new work."""

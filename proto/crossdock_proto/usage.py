@@ -10,9 +10,12 @@ from crossdock_proto.resources import Quota
 from crossdock_proto.setup import Budget
 
 MOST_ROWS = 100_000
+MOST_POINTS = 1000
 
 Dimension = Literal["team", "user", "project", "cluster", "queue", "gpu_type"]
 Period = Literal["day", "week", "month"]
+TimelineStep = Literal["1m", "10m", "1h", "1d"]
+STEP_SECONDS: dict[TimelineStep, int] = {"1m": 60, "10m": 600, "1h": 3600, "1d": 86400}
 
 
 class UsageQuery(Contract):
@@ -77,3 +80,28 @@ class Usage(Contract):
     period: Period | None
     rows: list[UsageRow]
     teams: list[TeamUsage]
+
+
+class TimelineQuery(Contract):
+    by: Literal["cluster", "team"] = "cluster"
+    step: TimelineStep = "1h"
+    points: int = Field(24, ge=1, le=MOST_POINTS)
+    """How many steps, up to and with the present one."""
+
+
+class TimelineSeries(Contract):
+    name: str
+    """The cluster or the team."""
+    gpu: list[float]
+    """The mean that was held in each step, oldest first, as is `cpu`."""
+    cpu: list[float]
+
+
+class Timeline(Contract):
+    by: Literal["cluster", "team"]
+    since: datetime
+    """The start of the first step. Steps begin on whole minutes, hours or days, in UTC."""
+    until: datetime
+    """Now. The last step ends here, and its mean is over the part that has passed."""
+    step_seconds: int
+    series: list[TimelineSeries]

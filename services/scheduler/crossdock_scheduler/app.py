@@ -15,7 +15,7 @@ from crossdock_scheduler.intake import Intake
 from crossdock_scheduler.placing import Placer
 from crossdock_scheduler.reports import Reports
 from crossdock_scheduler.routes import attempts, journeys, launchers, references, setup, tasks, usage
-from crossdock_scheduler.store import cells
+from crossdock_scheduler.store import booking, cells
 from crossdock_scheduler.store.attempts import standing
 from crossdock_scheduler.store.setups import Setups
 from crossdock_scheduler.store.snapshots import Snapshots
@@ -59,6 +59,7 @@ async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     chassis.lead(lambda: Placer(db, setups, snapshots).run(chassis.replicas))
     chassis.lead(partial(cells.keep, db))
     chassis.lead(partial(deadlines.keep, db))
+    chassis.lead(partial(booking.keep, db))
     chassis.lead(partial(leaving.follow_drains, db, setups, chassis.replicas))
 
 

@@ -5,10 +5,10 @@ import hashlib
 import time
 from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
-from crossdock_chassis.dependencies import Db, Operator, Peer, Viewer, provided
-from crossdock_chassis.problems import Invalid, suggestion
+from crossdock_chassis.dependencies import Caller, Db, Operator, Peer, Viewer, provided
+from crossdock_chassis.problems import Forbidden, Invalid, suggestion
 from crossdock_proto.base import Page
 from crossdock_proto.engines import Engine
 from crossdock_proto.resources import Resources
@@ -22,6 +22,7 @@ from crossdock_proto.setup import (
     Setup,
     SetupFile,
     SetupResult,
+    SetupText,
 )
 from crossdock_proto.volumes import VolumeView
 from crossdock_scheduler import setup_changes, setup_file
@@ -40,9 +41,20 @@ def _granted(setup: Setup, team: str) -> dict[str, Queue]:
     return {name: setup.queues[name] for name in (setup.teams[team].queues if team in setup.teams else [])}
 
 
+def clusters_in_view(setup: Setup, caller: Caller) -> list[str]:
+    reached = {target.cluster for queue in _granted(setup, caller.team).values() for target in queue.targets}
+    return [name for name in setup.clusters if caller.operator or name in reached]
+
+
 @router.get("/setup")
 async def get_setup(_: Operator, db: Db, setup: Setups) -> AppliedSetup:
     return await setup.applied(db)
+
+
+@router.get("/setup/file")
+async def get_setup_file(_: Operator, db: Db) -> SetupText:
+    """The file in force, as it was written. Revision 0, from before any was applied, is empty."""
+    return await setups.text(db)
 
 
 @router.put("/setup")
@@ -63,9 +75,19 @@ async def apply_setup(body: SetupFile, caller: Operator, db: Db, setup: Setups) 
 
 @router.get("/queues")
 async def list_queues(
-    caller: Viewer, db: Db, setup: Setups, snapshots: Annotated[Snapshots, provided(Snapshots)]
+    caller: Viewer,
+    db: Db,
+    setup: Setups,
+    snapshots: Annotated[Snapshots, provided(Snapshots)],
+    all_teams: Annotated[
+        bool, Query(description="For an operator: every queue, with the tasks of all teams.")
+    ] = False,
 ) -> Page[QueueView]:
     """Those granted to the caller's team, each with the room that the caller could take."""
+    if all_teams and not caller.operator:
+        raise Forbidden(
+            f'your token is for team "{caller.team}", and only an operator sees other teams\' queues'
+        )
     rules = await setup.rules(db)
     granted = _granted(rules.setup, caller.team)
     snapshot = await snapshots.take(db, rules.setup, Backlog(), ())
@@ -75,7 +97,7 @@ async def list_queues(
         return {name: survey.of_queue(caller.team, caller.name, name) for name in granted}
 
     rooms = await asyncio.to_thread(measure)
-    counts = await tasks.counts_by_queue(db, caller.team)
+    counts = await tasks.counts_by_queue(db, None if all_teams else caller.team)
     views = [
         QueueView(
             id=hashlib.sha256(name.encode()).hexdigest()[:32],
@@ -87,9 +109,12 @@ async def list_queues(
             clusters=[target.cluster for target in queue.targets],
             queued=counts.get(name, (0, 0))[0],
             active=counts.get(name, (0, 0))[1],
-            room=rooms[name],
+            room=rooms.get(name),
+            max_time_limit=queue.max_time_limit or queue.time_limit,
+            preemptible=queue.preemptible,
+            grace=queue.grace,
         )
-        for name, queue in granted.items()
+        for name, queue in (rules.setup.queues if all_teams else granted).items()
     ]
     return Page(items=views)
 
@@ -98,9 +123,7 @@ async def list_queues(
 async def list_clusters(caller: Viewer, db: Db, setup: Setups) -> Page[ClusterView]:
     """Those behind the team's queues; for an operator, all."""
     current, used, heard = await setup.current(db), await attempts.use(db), await launchers.every(db)
-    reached = {
-        target.cluster for queue in _granted(current, caller.team).values() for target in queue.targets
-    }
+    in_view = set(clusters_in_view(current, caller))
     views = [
         ClusterView(
             name=name,
@@ -110,9 +133,10 @@ async def list_clusters(caller: Viewer, db: Db, setup: Setups) -> Page[ClusterVi
             used=used.get(name, Resources()),
             seen_at=heard[name]["seen_at"] if name in heard else None,
             problem=heard[name]["problem"] if name in heard else None,
+            silent=name not in heard or heard[name]["silent"],
         )
         for name, cluster in current.clusters.items()
-        if caller.operator or name in reached
+        if name in in_view
     ]
     return Page(items=views)
 

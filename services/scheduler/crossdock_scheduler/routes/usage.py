@@ -12,13 +12,23 @@ from crossdock_proto.base import now
 from crossdock_proto.resources import Quota
 from crossdock_proto.routes import API
 from crossdock_proto.setup import Team
-from crossdock_proto.usage import MOST_ROWS, Dimension, TeamUsage, Usage, UsageQuery, UsageRow
-from crossdock_scheduler.routes.setup import Setups
-from crossdock_scheduler.store import usage
+from crossdock_proto.usage import (
+    MOST_ROWS,
+    Dimension,
+    TeamUsage,
+    Timeline,
+    TimelineQuery,
+    Usage,
+    UsageQuery,
+    UsageRow,
+)
+from crossdock_scheduler.routes.setup import Setups, clusters_in_view
+from crossdock_scheduler.store import timeline, usage
 from crossdock_scheduler.store.history import period_starts
 
 router = APIRouter(prefix=API, tags=["usage"])
 
+_MOST_MEANS = 500_000
 _EARLIEST = datetime(1970, 1, 2, tzinfo=UTC)
 
 
@@ -43,6 +53,19 @@ async def get_usage(query: Annotated[UsageQuery, Query()], caller: Viewer, db: D
     return Usage(
         since=since, until=until, by=by, period=query.period, rows=rows, teams=await _teams(db, teams, at)
     )
+
+
+@router.get("/usage/timeline")
+async def get_timeline(
+    query: Annotated[TimelineQuery, Query()], caller: Viewer, db: Db, setup: Setups
+) -> Timeline:
+    """The hours of `/usage` as a curve. A member gets their own team, or their clusters with all teams' use."""
+    current = await setup.current(db)
+    teams = sorted(current.teams) if caller.operator else [caller.team]
+    names = teams if query.by == "team" else clusters_in_view(current, caller)
+    if len(names) * query.points > _MOST_MEANS:
+        raise Invalid(f"the timeline has over {_MOST_MEANS:,} points in all", "Ask for fewer `points`.")
+    return await timeline.read(db, query, names)
 
 
 def _filters(query: UsageQuery, caller: Caller) -> dict[Dimension, str]:

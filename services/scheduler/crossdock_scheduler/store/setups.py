@@ -6,7 +6,7 @@ from crossdock_chassis.database import Queries, Transaction
 from crossdock_chassis.problems import Conflict
 from crossdock_proto import events
 from crossdock_proto.clusters import HostCluster
-from crossdock_proto.setup import AppliedSetup, Setup
+from crossdock_proto.setup import AppliedSetup, Setup, SetupText
 from crossdock_scheduler import setup_file
 from crossdock_scheduler.policy.rules import Rules
 from crossdock_scheduler.store import attempts
@@ -77,6 +77,13 @@ async def check_jobs(db: Queries, before: Setup, after: Setup) -> None:
                 f'cluster "{name}" still has jobs, so it cannot be removed or change its kind',
                 "Set `drained: true` on it first, and let its tasks end or abort them.",
             )
+
+
+async def text(db: Queries) -> SetupText:
+    [row] = await db.fetch(
+        "SELECT revision, file AS text, applied_by, applied_at FROM setups ORDER BY revision DESC LIMIT 1"
+    )
+    return SetupText.read(dict(row))
 
 
 async def installation(db: Queries) -> str:

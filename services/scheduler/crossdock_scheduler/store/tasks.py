@@ -145,11 +145,11 @@ async def set_metrics(tx: Transaction, task_id: str, summary: MetricsSummary) ->
     )
 
 
-async def counts_by_queue(db: Queries, team: str) -> dict[str, tuple[int, int]]:
-    """How many are queued, and how many pending or running."""
+async def counts_by_queue(db: Queries, team: str | None) -> dict[str, tuple[int, int]]:
+    """How many are queued, and how many pending or running. With no team, of all."""
     rows = await db.fetch(
         """SELECT queue, count(*) FILTER (WHERE status = 'queued'), count(*) FILTER (WHERE status <> 'queued')
-        FROM tasks WHERE team = $1 AND status IN ('queued', 'pending', 'running') GROUP BY queue""",
+        FROM tasks WHERE team = coalesce($1, team) AND status IN ('queued', 'pending', 'running') GROUP BY queue""",
         team,
     )
     return {queue: (queued, active) for queue, queued, active in rows}
