@@ -50,6 +50,8 @@ interface DialogProps<Result> extends Omit<Options<Result>, "inline"> {
   danger?: boolean;
   disabled?: boolean;
   size?: string;
+  /** Success does not close it: the caller draws what follows, such as a secret that is shown once. */
+  stays?: boolean;
   act: () => Promise<Result>;
   onClose: () => void;
   /** Fields, or a sentence on what will happen. */
@@ -63,6 +65,7 @@ export function ActionDialog<Result>({
   danger,
   disabled,
   size,
+  stays,
   act,
   done,
   then,
@@ -73,7 +76,7 @@ export function ActionDialog<Result>({
     done,
     inline: true,
     then: (result) => {
-      onClose();
+      if (!stays) onClose();
       then?.(result);
     },
   });
@@ -121,7 +124,11 @@ export function Dialog({
   children: ReactNode;
 }) {
   const [opener] = useState(document.activeElement as HTMLElement | null);
-  useEffect(() => () => opener?.focus({ preventScroll: true }), [opener]);
+  useEffect(() => {
+    // One that follows another dialog inherits the place that the other has just gone back to.
+    const back = opener?.isConnected ? opener : (document.activeElement as HTMLElement | null);
+    return () => back?.focus({ preventScroll: true });
+  }, [opener]);
   return (
     <Modal opened title={title} size={size} onClose={onClose} closeOnClickOutside={false} returnFocus={false}>
       {children}
