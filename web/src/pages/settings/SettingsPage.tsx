@@ -1,5 +1,35 @@
+import type { ComponentType } from "react";
+import { Navigate, useParams } from "react-router";
+
+import { useMe } from "@/api/me";
+import { NoSuchPage } from "@/shell/Broken";
 import { Page } from "@/ui/Page";
+import { RouteTabs } from "@/ui/RouteTabs";
+
+import { Members } from "./Members";
+import { Policy } from "./Policy";
+import { Secrets } from "./Secrets";
+import { Tokens } from "./Tokens";
+import { Webhooks } from "./Webhooks";
+
+const TABS: Record<string, ComponentType> = { Tokens, Secrets, Webhooks, Members, Policy };
 
 export default function SettingsPage() {
-  return <Page title="Settings" />;
+  const { tab } = useParams();
+  const me = useMe();
+  if (!tab) return <Navigate to="/settings/tokens" replace />;
+  const Tab = Object.entries(TABS).find(([label]) => label.toLowerCase() === tab)?.[1];
+  if (!Tab) return <NoSuchPage />;
+  return (
+    <Page
+      title="Settings"
+      about={`You are ${me.name}, ${me.isAdmin ? "an" : "a"} ${me.role} of the team ${me.team}${me.operator ? ", and an operator" : ""}.`}
+    >
+      <RouteTabs
+        label="Settings"
+        tabs={Object.keys(TABS).map((label) => ({ label, to: `/settings/${label.toLowerCase()}` }))}
+      />
+      <Tab />
+    </Page>
+  );
 }
