@@ -1,4 +1,4 @@
-import { Box, Button, CloseButton, Group, SimpleGrid, Switch, Text } from "@mantine/core";
+import { Box, Button, CloseButton, Group, SimpleGrid, Text } from "@mantine/core";
 import { IconGitCompare } from "@tabler/icons-react";
 import { useQueries, type UseQueryResult } from "@tanstack/react-query";
 import { useMemo } from "react";
@@ -152,8 +152,6 @@ function Card({ task, at, onRemove }: { task: Task; at: number; onRemove: () => 
 }
 
 function Comparison({ tasks }: { tasks: Task[] }) {
-  const [query, change] = useQueryState();
-  const all = query.has("all");
   // A running task's record changes every few seconds, which must not have the charts made again.
   const naming = JSON.stringify(tasks.map(({ id, name }) => [id, name]));
   const sides = useMemo(() => {
@@ -163,25 +161,29 @@ function Comparison({ tasks }: { tasks: Task[] }) {
       name: named.some(([other, same]) => other !== id && same === name) ? `${shortId(id)} ${name}` : name,
     }));
   }, [naming]);
-  const common = { sides, all };
   return (
     <>
+      <Differences
+        name="parameters"
+        title="Parameters"
+        sides={sides}
+        aspects={byName(aspectsOf(tasks.map(parametersOf)))}
+      />
       <Curves tasks={sides} />
       <Results sides={sides} />
-      <Group justify="space-between" mt="xs">
-        <Text size="sm" c="dimmed">
-          A value is marked where it is not the first task's.
-        </Text>
-        <Switch
-          label="Show what is the same too"
-          checked={all}
-          onChange={() => change({ all: all ? null : "true" })}
-        />
-      </Group>
-      <Differences title="Parameters" aspects={byName(aspectsOf(tasks.map(parametersOf)))} {...common} />
-      <Differences title="Code and inputs" aspects={aspectsOf(tasks.map(codeOf))} {...common} />
-      <Differences title="Packages" aspects={aspectsOf(tasks.map(packagesOf))} {...common} />
-      <Differences title="Resources" aspects={aspectsOf(tasks.map(resourcesOf))} {...common} />
+      <Differences name="code" title="Code and inputs" sides={sides} aspects={aspectsOf(tasks.map(codeOf))} />
+      <Differences
+        name="packages"
+        title="Packages"
+        sides={sides}
+        aspects={aspectsOf(tasks.map(packagesOf))}
+      />
+      <Differences
+        name="resources"
+        title="Resources"
+        sides={sides}
+        aspects={aspectsOf(tasks.map(resourcesOf))}
+      />
     </>
   );
 }

@@ -1,8 +1,9 @@
-import { Button, Center, Group, Text } from "@mantine/core";
+import { Box, Button, Center, Group, Switch, Text } from "@mantine/core";
 import { useState, type CSSProperties, type ReactNode } from "react";
 
 import { colorAt, usePalette } from "@/charts/palette";
-import { count, NONE } from "@/ui/format";
+import { useQueryState } from "@/ui/address";
+import { count, NONE, plural } from "@/ui/format";
 import { Section } from "@/ui/Section";
 import { Table } from "@/ui/Table";
 
@@ -64,26 +65,39 @@ export function Sides<Value>({ label, sides, aspects, cell }: Props<Value>) {
   );
 }
 
-/** The rows that differ, or with `all` every one. What departs from the first task's is marked. */
-export function Differences({
-  title,
-  sides,
-  aspects,
-  all,
-}: {
+interface DifferencesProps {
+  /** Stands for it in the address. */
+  name: string;
   title: string;
   sides: Side[];
   aspects: Aspect[];
-  all: boolean;
-}) {
+}
+
+/** The rows that differ, or on request every one. What departs from the first task's is marked. */
+export function Differences({ name, title, sides, aspects }: DifferencesProps) {
+  const [query, change] = useQueryState();
+  const whole = query.getAll("all");
+  const all = whole.includes(name);
   const differing = aspects.filter(differs);
   const shown = all ? aspects : differing;
   const same = aspects.length - differing.length;
-  const tally = differing.length
-    ? `${count(differing.length)} ${differing.length === 1 ? "differs" : "differ"}${same ? `, ${count(same)} the same` : ""}`
-    : undefined;
+  const tally = differing.length ? plural(differing.length, "differs", "differ") : "No differences";
   return (
-    <Section title={title} about={shown.length > 0 && tally} flush={shown.length > 0}>
+    <Section
+      title={title}
+      about={aspects.length ? `${tally}${same ? `, ${count(same)} the same` : ""}` : "None recorded"}
+      flush={shown.length > 0}
+      actions={
+        same > 0 && (
+          <Switch
+            label="Show all"
+            aria-label={`Show all ${title.toLowerCase()}`}
+            checked={all}
+            onChange={() => change({ all: all ? whole.filter((each) => each !== name) : [...whole, name] })}
+          />
+        )
+      }
+    >
       {shown.length ? (
         <Sides
           label={title}
@@ -92,9 +106,7 @@ export function Differences({
           cell={(value, { values }) => <Value text={value} marked={value !== values[0]} />}
         />
       ) : (
-        <Text size="sm" c="dimmed" mt={-10}>
-          {aspects.length ? "No differences" : "None recorded"}
-        </Text>
+        <Box mt={-16} />
       )}
     </Section>
   );

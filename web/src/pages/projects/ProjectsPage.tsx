@@ -19,6 +19,7 @@ import { toneOf } from "@/ui/Status";
 import { Name, Table, type Column } from "@/ui/Table";
 import { Ago } from "@/ui/Time";
 
+import { LatestTasks } from "./LatestTasks";
 import { NewProjectDialog } from "./NewProjectDialog";
 import { branchesOf, type Branch } from "./tree";
 
@@ -66,6 +67,7 @@ export default function ProjectsPage() {
               <Totals tasks={sumOf(found.map(({ tasks }) => tasks))} />
             )}
             {found.length > 0 && <Listing projects={found} />}
+            {!fresh && <LatestTasks />}
           </>
         )}
       </Loaded>

@@ -34,7 +34,7 @@ export function TaskForm({ saved, draft, save, verb = "Save" }: Props) {
   const { setValues } = form;
   useEffect(() => setValues(saved), [saved, setValues]);
   const [query] = useSearchParams();
-  const [queue, setQueue] = useState(query.get("queue"));
+  const [queue, setQueue] = useState(query.get("queue") ?? draft?.attempts.at(-1)?.queue ?? null);
   const [cluster, setCluster] = useState<string | null>(null);
   const chosen = useQueues().data?.find(({ name }) => name === queue);
   const navigate = useNavigate();

@@ -13,15 +13,14 @@ import {
 import { IconPlus, IconX } from "@tabler/icons-react";
 
 import type { Fields, Form } from "./fields";
+import classes from "./form.module.css";
 
 /** For what a machine reads. */
 export const LITERAL = {
   spellCheck: false,
   autoComplete: "off",
   autoCapitalize: "off",
-  styles: {
-    input: { fontFamily: "var(--mantine-font-family-monospace)", fontSize: 13, fontVariantLigatures: "none" },
-  },
+  classNames: { input: classes.literal },
 } as const;
 
 /** A hint under its input keeps the inputs of a row level. */

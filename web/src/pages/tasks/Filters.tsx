@@ -122,7 +122,14 @@ function MoreFilters({ view: { filters, refine }, rows }: { view: View; rows: Ro
   }).data;
   const names = (...every: (string | null | undefined)[]) =>
     [...new Set(every.flatMap((name) => name || []))].sort();
-  const any = { ...INSIDE, placeholder: "Any", clearable: true, searchable: true, limit: 100 };
+  const any = {
+    ...INSIDE,
+    placeholder: "Any",
+    clearable: true,
+    searchable: true,
+    openOnFocus: false,
+    limit: 100,
+  };
   return (
     <Stack gap="xs">
       <Select
