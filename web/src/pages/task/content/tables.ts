@@ -1,0 +1,48 @@
+/** Reads a reported table, in the format that docs/plots.md gives. Pure. */
+
+export type Cell = string | number | boolean | null;
+
+export interface Reported {
+  columns: string[];
+  rows: Cell[][];
+}
+
+function cellOf(cell: unknown): Cell {
+  if (typeof cell !== "object" || cell === null) return cell as Cell;
+  const [kind, value] = Object.entries(cell)[0] ?? [];
+  if (kind === "float") return Number(value);
+  if (kind === "seconds") return `${String(value)} s`;
+  return typeof value === "string" ? value : JSON.stringify(cell);
+}
+
+/** Null if it is not such a table. */
+export function tableIn(json: string): Reported | null {
+  try {
+    const { columns, rows } = JSON.parse(json) as { columns: unknown[]; rows: unknown[][] };
+    return { columns: columns.map((name) => String(cellOf(name))), rows: rows.map((row) => row.map(cellOf)) };
+  } catch {
+    return null;
+  }
+}
+
+const byText = new Intl.Collator("en", { numeric: true }).compare;
+
+/** Missing values and NaN come last either way. */
+export function sortedBy(rows: Cell[][], column: number, direction: 1 | -1): Cell[][] {
+  const missing = (cell: Cell | undefined) => Number(cell == null || Number.isNaN(cell));
+  return [...rows].sort(({ [column]: a }, { [column]: b }) => {
+    if (missing(a) || missing(b)) return missing(a) - missing(b);
+    const numbers = !Number.isNaN(Number(a) - Number(b));
+    return direction * (numbers ? Number(a) - Number(b) : byText(String(a), String(b)));
+  });
+}
+
+/** Text that a spreadsheet would take for a formula gets a leading quote. */
+export function csvOf({ columns, rows }: Reported): string {
+  const field = (cell: Cell) => {
+    const risky = typeof cell === "string" && /^[=+\-@\t\r]/.test(cell) && !Number.isFinite(Number(cell));
+    const text = `${risky ? "'" : ""}${cell ?? ""}`;
+    return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  };
+  return [columns, ...rows].map((row) => `${row.map(field).join(",")}\r\n`).join("");
+}

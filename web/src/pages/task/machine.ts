@@ -1,0 +1,40 @@
+/** Sorts the machine's samples into charts, each in one unit. Pure. */
+import type { Got } from "@/api/types";
+import { bytes, figure } from "@/ui/format";
+
+type Curve = Got<"Curve">;
+
+const percent = (value: number) => `${figure(value, 3)}%`;
+const gibibytes = (value: number) => bytes(value * 2 ** 30);
+const cores = (value: number) => `${figure(value, 3)} ${value === 1 ? "core" : "cores"}`;
+
+const MEASURES = new Map([
+  [
+    "gpu use_percent",
+    { name: "GPU use", about: "Share of the time in which the card ran a kernel", format: percent },
+  ],
+  ["gpu memory_gib", { name: "GPU memory", about: "In use on the whole card", format: gibibytes }],
+  ["gpu memory_percent", { name: "GPU memory, share", about: "Of all that the card has", format: percent }],
+  ["machine cpu_cores", { name: "CPU", about: "Cores that the task kept busy", format: cores }],
+  ["machine memory_gib", { name: "Memory", about: "Of all the task's processes", format: gibibytes }],
+]);
+
+export interface Measure {
+  name: string;
+  about?: string;
+  format?: (value: number) => string;
+  curves: Curve[];
+}
+
+const keyOf = ({ title, series }: Curve) => `${title.replace(":monitor:", "")} ${series.split("/").at(-1)}`;
+
+/** A measure of a later release gets a plain chart. */
+export function measuresOf(curves: Curve[]): Measure[] {
+  return [...new Set([...MEASURES.keys(), ...curves.map(keyOf)])]
+    .map((key) => ({ name: key, ...MEASURES.get(key), curves: curves.filter((each) => keyOf(each) === key) }))
+    .filter((measure) => measure.curves.length);
+}
+
+/** `node0/gpu1/use_percent` is "node 0, GPU 1". */
+export const sourceOf = ({ series }: Curve) =>
+  series.split("/").slice(0, -1).join(", ").replace(/^node/, "node ").replace(", gpu", ", GPU ") || series;

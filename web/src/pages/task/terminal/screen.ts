@@ -1,0 +1,63 @@
+/** xterm.js, fitted to a page whose policy allows no style without its nonce. */
+import "@xterm/xterm/css/xterm.css";
+
+import { FitAddon } from "@xterm/addon-fit";
+import { Terminal } from "@xterm/xterm";
+
+import { STYLE_NONCE } from "@/theme/nonce";
+
+function createElement(tag: string): HTMLElement {
+  const element = document.createElement(tag);
+  if (tag === "style") element.nonce = STYLE_NONCE;
+  // The policy refuses a `style` attribute, which is how xterm colours a cell, but not the same through `style`.
+  if (tag === "span")
+    element.setAttribute = (name, value) => {
+      if (name === "style") element.style.cssText = value;
+      else Element.prototype.setAttribute.call(element, name, value);
+    };
+  return element;
+}
+
+const documentOverride = new Proxy(document, {
+  get(target, name) {
+    if (name === "createElement") return createElement;
+    const value: unknown = Reflect.get(target, name);
+    return typeof value === "function" ? (value.bind(target) as unknown) : value;
+  },
+});
+
+const FONT = "'JetBrains Mono Variable', ui-monospace, monospace";
+
+/** xterm measures its cells once, so the font must be there first. */
+export const fontLoaded = () => document.fonts.load(`13px ${FONT}`).catch(() => {});
+
+export function openScreen(holder: HTMLElement): { terminal: Terminal; dispose: () => void } {
+  const terminal = new Terminal({
+    documentOverride,
+    fontFamily: FONT,
+    fontSize: 13,
+    scrollback: 5000,
+    minimumContrastRatio: 4.5,
+    theme: { background: getComputedStyle(holder).backgroundColor, foreground: "#dfe3ec" },
+  });
+  const fitting = new FitAddon();
+  terminal.loadAddon(fitting);
+  terminal.attachCustomKeyEventHandler(({ key, shiftKey, ctrlKey }) => {
+    const leaves = key === "Tab" && shiftKey;
+    const copies = key === "c" && ctrlKey && terminal.hasSelection();
+    return !leaves && !copies;
+  });
+  terminal.open(holder);
+  // After a copy, Ctrl+C must interrupt again.
+  terminal.element!.addEventListener("copy", () => setTimeout(() => terminal.clearSelection()));
+  fitting.fit();
+  const resizing = new ResizeObserver(() => fitting.fit());
+  resizing.observe(holder);
+  return {
+    terminal,
+    dispose() {
+      resizing.disconnect();
+      terminal.dispose();
+    },
+  };
+}
