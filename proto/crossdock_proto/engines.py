@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from crossdock_proto.aliases import ModelReference
-from crossdock_proto.base import Contract, Id, Line, Name, Slug, Text
+from crossdock_proto.base import Contract, Id, Line, Name, Page, Slug, Text
 from crossdock_proto.resources import Duration
 from crossdock_proto.routing import Address, EndpointName, EngineKey
 from crossdock_proto.tasks import TaskVariable
@@ -109,6 +109,12 @@ class Engine(Contract):
     @property
     def takes_adapters(self) -> bool:
         return self.with_adapters is not None or "{adapters}" in self.command
+
+
+class EngineCatalogue(Page[Engine]):
+    default_with_gpu: Slug
+    """The engine of an endpoint that names none, if its replicas have a GPU."""
+    default_without_gpu: Slug
 
 
 class ServedAdapter(Contract):

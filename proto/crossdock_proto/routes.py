@@ -9,7 +9,10 @@ INTERNAL = "/internal/v1"
 _OWNERS = (
     ("metrics-ingest", r"tasks/[^/]+/(console(\.txt)?|scalars(\.csv)?|metrics|plots)|attempts/[^/]+/batches"),
     ("model-registry", r"tasks/[^/]+/(checkpoints|datasets)"),
-    ("gateway", r"attempts/[^/]+/(secrets|calls)|tasks/[^/]+/(sessions|workbench-links)"),
+    (
+        "gateway",
+        r"attempts/[^/]+/(secrets|calls)|tasks/[^/]+/(sessions|workbench-links)|endpoints/[^/]+/chat",
+    ),
     ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|volumes|launchers|usage|journeys"),
     ("model-registry", r"models|aliases|datasets|files|stores|garbage"),
     ("serving-manager", r"endpoints|engines|keys|traffic"),

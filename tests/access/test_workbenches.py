@@ -221,8 +221,8 @@ async def test_any_replica_serves_a_workbench_and_behind_tls_its_cookie_is_secur
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["--idle", "soon"], "--idle takes `never`, or a time"),
-        (["--logdir", "runs"], "--logdir is for tensorboard"),
+        (["--idle", "soon"], "the idle time is `never`, or from 5s"),
+        (["--logdir", "runs"], 'JupyterLab has no option "logdir"'),
         (["--home", "nowhere"], '"nowhere" is not one'),
     ],
 )

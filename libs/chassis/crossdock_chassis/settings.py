@@ -25,6 +25,7 @@ class Settings(BaseModel):
     metrics_ingest_url: str | None = None
     model_registry_url: str | None = None
     serving_manager_url: str | None = None
+    inference_router_url: str | None = None
     pipeline_controller_url: str | None = None
     webhook_dispatcher_url: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"

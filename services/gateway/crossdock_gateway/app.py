@@ -9,7 +9,7 @@ from pydantic import AfterValidator, SecretStr, field_validator
 from crossdock_chassis.keys import read_key
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
-from crossdock_gateway import members, pages, public, runner_archive, team_secrets, tokens
+from crossdock_gateway import chat, members, pages, public, runner_archive, team_secrets, tokens
 from crossdock_gateway.admitting import Admitter
 from crossdock_gateway.changes import routes as change_routes
 from crossdock_gateway.changes.hub import Hub
@@ -20,7 +20,7 @@ from crossdock_gateway.sessions import store as session_store
 from crossdock_gateway.sessions.exchange import Exchange
 from crossdock_gateway.sign_in import routes as sign_in_routes
 from crossdock_gateway.vault import Vault
-from crossdock_gateway.workbenches import addresses, passes
+from crossdock_gateway.workbenches import addresses, passes, starting
 from crossdock_gateway.workbenches.proxy import WorkbenchProxy
 from crossdock_gateway.workbenches.tunnels import Tunnels
 from crossdock_proto.identity import TOKEN_PREFIX
@@ -81,6 +81,8 @@ SERVICE = Service(
         team_secrets.router,
         session_routes.router,
         passes.router,
+        starting.router,
+        chat.router,
         sign_in_routes.router,
         change_routes.router,
     ),

@@ -18,6 +18,7 @@ _NAMES_COMPARED = 2000
 
 class DatasetFilter(BaseModel):
     name: Name | None = None
+    search: Name | None = Field(None, description="Part of the name, in any letter case.")
     project: Name | None = None
     tag: Tags = Field([], description="Has every one of these.")
     task: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{1,32}$")] | None = Field(
@@ -29,6 +30,7 @@ class DatasetFilter(BaseModel):
 
 _CONDITIONS = {
     "name": "name = {0}",
+    "search": "strpos(lower(name), lower({0})) > 0",
     "project": "summary ->> 'project' = {0}",
     "tag": "summary -> 'tags' ?& {0}",
     "task": "starts_with(summary ->> 'task_id', lower({0}))",

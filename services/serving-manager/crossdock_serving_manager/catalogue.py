@@ -12,6 +12,7 @@ from crossdock_proto.engines import Engine
 from crossdock_proto.resources import Resources
 from crossdock_proto.routes import INTERNAL
 
+DEFAULT_WITH_GPU, DEFAULT_WITHOUT_GPU = "vllm", "transformers"
 BUILT_IN = {
     name: Engine(name=name, **entry)
     for name, entry in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes()).items()
@@ -24,7 +25,7 @@ async def current(peers: Peers) -> dict[str, Engine]:
 
 
 def pick(engines: Mapping[str, Engine], name: str | None, shape: Resources) -> Engine:
-    name = name or ("vllm" if shape.gpu else "transformers")
+    name = name or (DEFAULT_WITH_GPU if shape.gpu else DEFAULT_WITHOUT_GPU)
     if name.lower() not in engines:
         raise Invalid(
             f'there is no engine "{name}"{suggestion(name, engines)}',

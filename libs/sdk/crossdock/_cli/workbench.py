@@ -1,6 +1,5 @@
 """`crossdock workbench`."""
 
-import re
 from enum import Enum
 from functools import partial
 from itertools import islice
@@ -38,9 +37,7 @@ LocalPort = Annotated[
     typer.Option(min=0, max=65535, metavar="PORT", help="Implies --local. Default: any free one."),
 ]
 
-_HOME_VOLUME = "home"
 _LIVE = ["queued", "pending", "running"]
-_SHORTEST_IDLE = 5
 _NEWS_AFTER = 1
 _STAGES = {"environment": "Installing its packages", "run": "Starting it"}
 
@@ -59,7 +56,9 @@ def start(
         Optional[str], typer.Option("--queue", "-q", help="Default: `local`, or your team's only queue.")
     ] = None,
     name: Annotated[Optional[str], typer.Option(help="Default: the program's.")] = None,
-    idle: Annotated[str, typer.Option(metavar="TIME", help="Stop once idle this long, or `never`.")] = "1h",
+    idle: Annotated[
+        Optional[str], typer.Option(metavar="TIME", help="Stop once idle this long, or `never`. Default: 1h.")
+    ] = None,
     home: Annotated[
         Optional[str],
         typer.Option(
@@ -81,33 +80,17 @@ def start(
     as_json: JsonFlag = False,
 ) -> None:
     """Start a workbench, and print a link that signs one browser in."""
-    from crossdock._workbench.programs import COMMAND_LINE, PROGRAMS
-
-    if logdir is not None and program != Program.tensorboard:
-        raise Invalid("--logdir is for tensorboard")
-    api, chosen = default_api(), PROGRAMS[program.value]
-    command = ["python", "-m", "crossdock._workbench.main", program.value, f"--idle={_seconds(idle):g}"]
-    queue = queue or run.default_queue(api)
-    volumes, home = _volumes.wanted(volume or []), _home_volume(api, home, queue)
-    if home and all(use["name"] != home for use in volumes):
-        volumes += _volumes.wanted(home)
-    if program == Program.tensorboard and logdir is None and len(volume or ()) == 1:
-        logdir = volumes[0]["path"] or volumes[0]["name"]
-    command += [f"--{option}={value}" for option, value in (("home", home), ("logdir", logdir)) if value]
-    own = [_sending.requirements(requirements)] if requirements else []
-    task = {
+    api, packages = default_api(), requirements and _sending.requirements(requirements)
+    workbench = {
         "id": new_id(),
-        "name": name or chosen.title,
-        "project": "Workbenches",
-        "type": "application",
-        "system_tags": [guard.TAG],
-        "command": command,
-        "packages": {"requirements": "\n".join([*chosen.requirements, *COMMAND_LINE, *own])},
-        "volumes": volumes,
-        "enqueue": {"queue": queue},
+        "program": program.value,
+        "name": name or None,
+        "queue": queue or run.default_queue(api),
+        "options": _sending.stated({"idle": idle, "home": home, "logdir": logdir, "requirements": packages}),
+        "volumes": _volumes.wanted(volume or []),
         **fields,
     }
-    task = api.post("/tasks", task)
+    task = api.post("/workbenches", workbench)
     if not wait:
         output.note(f"Open it: crossdock workbench open {task['id'][:8]}")
         return output.print_json(task) if as_json else print(task["id"])
@@ -165,32 +148,6 @@ def stop(workbench: Workbench = None, as_json: JsonFlag = False) -> None:
     if as_json:
         return output.print_json(api.get("/tasks/{task_id}", task_id=task_id))
     return output.note(f"Workbench {task_id[:8]} has stopped.")
-
-
-def _seconds(idle: str) -> float:
-    if idle.lower() == "never":
-        return 0
-    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-    parts = re.findall(r"(\d+(?:\.\d+)?)([smhd])", idle)
-    seconds = sum(float(number) * units[unit] for number, unit in parts)
-    if "".join(map("".join, parts)) != idle or seconds < _SHORTEST_IDLE:
-        raise Invalid(
-            f'--idle takes `never`, or a time from {_SHORTEST_IDLE}s such as 30m or 2h, not "{idle[:40]}"'
-        )
-    return seconds
-
-
-def _home_volume(api: Api, named: Optional[str], queue: str) -> Optional[str]:
-    known = {each["name"]: each for each in api.pages("/volumes")}
-    if named is None:
-        usual = known.get(_HOME_VOLUME)
-        return _HOME_VOLUME if usual and queue in usual["queues"] and not usual["read_only"] else None
-    if named not in known or known[named]["read_only"]:
-        raise Invalid(
-            f'--home takes a volume that your team can write to, and "{named[:100]}" is not one',
-            "`crossdock volume list` shows your team's volumes.",
-        )
-    return named
 
 
 def _workbenches(api: Api, ended: bool = False, team: bool = False) -> list[Record]:

@@ -57,6 +57,7 @@ class Program(NamedTuple):
     start: Callable[[Setting], Start]
     ready_path: str
     kernels_path: str | None = None
+    description: str = ""
 
 
 def _write_once(path: Path, settings: object) -> None:
@@ -155,9 +156,25 @@ def _code_server(say: Callable[[str], None]) -> list[str]:
 
 PROGRAMS = {
     "jupyter": Program(
-        "JupyterLab", ("jupyterlab>=4.2", "jupyter-server>=2.15"), _jupyter, "/api/status", "/api/kernels"
+        "JupyterLab",
+        ("jupyterlab>=4.2", "jupyter-server>=2.15"),
+        _jupyter,
+        "/api/status",
+        "/api/kernels",
+        description="Notebooks, terminals and a file browser.",
     ),
-    # TensorBoard 2.20 still imports pkg_resources.
-    "tensorboard": Program("TensorBoard", ("tensorboard>=2.17", "setuptools<81"), _tensorboard, "/data/runs"),
-    "vscode": Program("VS Code", ("py-rattler>=0.15",), _vscode, "/healthz"),
+    "tensorboard": Program(
+        "TensorBoard",
+        ("tensorboard>=2.17", "setuptools<81"),  # TensorBoard 2.20 still imports pkg_resources.
+        _tensorboard,
+        "/data/runs",
+        description="Shows the event files in a volume, or in your home.",
+    ),
+    "vscode": Program(
+        "VS Code",
+        ("py-rattler>=0.15",),
+        _vscode,
+        "/healthz",
+        description="An editor with terminals and extensions, by code-server.",
+    ),
 }

@@ -1,4 +1,4 @@
-"""Which running task a signed token speaks for."""
+"""Whom a signed token speaks for: a running task, or a user who chats through the gateway."""
 
 import asyncio
 import time
@@ -32,6 +32,8 @@ class Tasks:
             identity = self._keys.verify(token)
         except Unauthenticated:
             raise Unauthenticated("the API key is not one of Crossdock's", REMEDY) from None
+        if identity.kind == "user":
+            return Caller(identity.team, "user", identity.name)
         if identity.kind != "attempt" or identity.attempt_id is None:
             raise Unauthenticated("only a key, or a user's or a task's token, can call an endpoint", REMEDY)
         await self._require_live(identity.attempt_id)
