@@ -1,0 +1,20 @@
+import { answer, api } from "@/api/client";
+import { useLivePages } from "@/api/queries";
+import { position } from "@/pages/models/reading";
+
+export const useDatasets = (filter: {
+  name?: string;
+  search?: string;
+  project?: string;
+  tag?: string[];
+  limit: number;
+}) =>
+  useLivePages({
+    key: ["dataset pages", filter],
+    on: { dataset: true },
+    keep: true,
+    read: (cursor, signal) =>
+      answer(
+        api.GET("/api/v1/datasets", { params: { query: { ...filter, cursor: position(cursor) } }, signal }),
+      ),
+  });
