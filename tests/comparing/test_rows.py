@@ -180,6 +180,8 @@ def test_any_list_is_the_same_from_cells_as_from_the_tasks(new_project, monkeypa
                 query = chance.choice(PLAIN) | {"project": runs.name, "limit": chance.choice([3, 7, 11])}
                 query["sort"] = [chance.choice(["", "-"]) + each for each in sorts]
                 query["where"] = chance.sample(CONDITIONS, chance.choice([0, 0, 1, 1, 2]))
+                on_sort = [each for each in CONDITIONS if sorts and each.startswith(sorts[0])]
+                query["where"] += chance.sample(on_sort, min(len(on_sort), chance.randrange(3)))
                 found, used = await pages(tx, "blue", query, narrowed=True)
                 assert found == (await pages(tx, "blue", query, narrowed=False))[0], query
                 uses += used

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from crossdock import errors
-from crossdock._tracking.records import MACHINE, Scalars, SingleValue
+from crossdock._tracking.records import MACHINE, Resumed, Scalars, SingleValue
 from tests.harness.waiting import wait_until
 from tests.metrics.test_service import Attempt, flat, scalars
 
@@ -52,6 +52,33 @@ def test_a_chart_of_any_size_and_range_holds_real_points_with_the_ends_and_spike
     assert (steps[0], steps[-1]) == (span[0], span[-1])
     assert {step for step in SPIKES if step in span} <= set(steps)
     assert repr(list(map(float, curve["values"]))) == repr([values[step] for step in steps])
+
+
+@pytest.mark.parametrize("rare", [[9.0, -9.0], [9.0, math.nan, -math.inf]])
+def test_any_chart_over_several_attempts_agrees_with_the_points_that_stand(attempt, rare):
+    chance, standing = random.Random(5), {}
+    for first, count, resumed in [(0, 30_000, False), (12_345, 9000, True), (5000, 3000, False)]:
+        attempt = attempt.next() if standing else attempt
+        points = [
+            (step, chance.choice(rare) * chance.random() if chance.random() < 1e-3 else chance.random())
+            for step in range(first, first + count)
+        ]
+        parts = [scalars(points[at : at + 5000]) for at in range(0, count, 5000)]
+        attempt.send(*[Resumed(first)] * resumed, *parts)
+        standing = {step: value for step, value in standing.items() if not resumed or step < first} | dict(
+            points
+        )
+
+    for _ in range(25):
+        first, last = sorted(chance.sample(range(len(standing)), 2))
+        most, values = chance.choice([4, 10, 100, 1000]), [standing[step] for step in range(first, last + 1)]
+        [curve] = attempt.read("scalars", max_samples=most, from_step=first, to_step=last)["items"]
+        steps, drawn = curve["steps"], list(map(float, curve["values"]))
+        assert (steps[0], steps[-1], len(steps) <= most) == (first, last, True)
+        assert repr(drawn) == repr([standing[step] for step in steps])
+        numbers = [value for value in values if not math.isnan(value)]
+        assert max(numbers, key=abs) in drawn
+        assert any(map(math.isnan, drawn)) if numbers != values else {min(values), max(values)} <= set(drawn)
 
 
 def test_a_whole_series_comes_in_pages_and_as_csv(long_run):

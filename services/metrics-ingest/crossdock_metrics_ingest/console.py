@@ -17,8 +17,9 @@ WITH task AS (
                      console_empty = false
     WHERE key = $1 RETURNING console_lines, console_bytes
 )
-INSERT INTO console (task, last_line, last_byte, bytes, attempt, node, nodes, times, streams, texts, ends, vocabulary)
-SELECT $1, console_lines, console_bytes, $2, $3, $4, $5, $6, $7, $8, $9, $10 FROM task
+INSERT INTO console (task, last_line, last_byte, bytes, attempt, node, nodes, times, streams, texts, ends,
+                     vocabulary, stream_names)
+SELECT $1, console_lines, console_bytes, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11 FROM task
 """
 # Looks at no more than the oldest runs, and at more than one batch can add.
 _TRIM = """
@@ -39,7 +40,7 @@ async def add(
     """Past `keep` bytes the oldest lines go, since the last are those that tell how a task ended."""
     for size, run in _runs(records):
         times, streams, texts, ends = zip(*run, strict=True)
-        lines = times, streams, texts, ends, vocabulary(texts, ends)
+        lines = times, streams, texts, ends, vocabulary(texts, ends), sorted(set(streams))
         await tx.execute(_ADD, task, size, attempt, node, nodes, *lines)
     excess = await tx.fetchval("SELECT console_bytes FROM tasks WHERE key = $1", task) - keep
     if excess > 0:

@@ -25,10 +25,12 @@ SELECT key, console_lines, expired_at, expired_lines, expired_attempt, coalesce(
 ) AS first
 FROM tasks WHERE team = $1 AND id = $2
 """
-_WANTED = "($2::int IS NULL OR attempt = $2) AND ($3::int IS NULL OR node = $3)"
+_WANTED = """(
+($2::int IS NULL OR attempt = $2) AND ($3::int IS NULL OR node = $3) AND coalesce($4 = ANY(stream_names), true)
+)"""
 _RUN_END = "SELECT min(last_line) FROM console WHERE task = $1 AND last_line >= $2"
-# A run of another attempt or node, or one that lacks any of the words $7, comes without its lines. It tells how far
-# the read has looked.
+# A run of another attempt, node or stream, or one that lacks any of the words $8, comes without its lines. It tells
+# how far the read has looked.
 _RUNS = f"""
 SELECT last_line, attempt, node, nodes, wanted, {_WANTED} AND NOT wanted AS lacks_words,
        CASE WHEN wanted THEN times END AS times, CASE WHEN wanted THEN streams END AS streams,
@@ -37,13 +39,14 @@ FROM (
     SELECT *, sum(bytes) FILTER (WHERE wanted) OVER (
         ORDER BY last_line {{order}} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
     FROM (
-        SELECT last_line, attempt, node, nodes, bytes, times, streams, texts, ends, {_WANTED} AND NOT EXISTS (
-            SELECT FROM unnest($7::bytea[]) AS word WHERE position(word IN vocabulary) = 0
+        SELECT last_line, attempt, node, nodes, bytes, times, streams, texts, ends, stream_names,
+        {_WANTED} AND NOT EXISTS (
+            SELECT FROM unnest($8::bytea[]) AS word WHERE position(word IN vocabulary) = 0
         ) AS wanted
-        FROM console WHERE task = $1 AND last_line > $4 AND last_line <= $5
+        FROM console WHERE task = $1 AND last_line > $5 AND last_line <= $6
         ORDER BY last_line {{order}} LIMIT {_READ_RUNS}
     ) AS judged
-) AS runs WHERE coalesce(before, 0) < $6 ORDER BY last_line
+) AS runs WHERE coalesce(before, 0) < $7 ORDER BY last_line
 """
 _FIRST_RUNS, _LAST_RUNS = _RUNS.format(order="ASC"), _RUNS.format(order="DESC")
 # Lines past $6 are left out. The run that ends at $7 has it.
@@ -122,7 +125,7 @@ class _Scan:
         self._size = 0
 
     async def fill(self, db: Queries, task: int, last_run: int) -> None:
-        origin = task, self._wanted.attempt, self._wanted.node
+        origin = task, self._wanted.attempt, self._wanted.node, self._wanted.stream
         if self._search and self.after:  # Learns of the lines that are under way where the page begins.
             self._take(await db.fetch(_LAST_RUNS, *origin, 0, self.after, REACH, []))
         by_words = True

@@ -20,6 +20,8 @@ FEW = 2000
 LONGEST_WALK = 10_000
 """Past so many cells, it may be quicker to read the tasks of the project."""
 
+_ORDERS = ("<", "<=", ">", ">=")
+
 _Test = Callable[[Bound], str]
 """Gives SQL that holds for some of a column's cells."""
 
@@ -42,7 +44,7 @@ async def candidates(db: Queries, wanted: Selection) -> Candidates | None:
     """None if the tasks themselves are best read. `db` must be a transaction begun with `cells.ONE_MOMENT`."""
     for column, test in _filters(wanted):
         bind = Bound()
-        some = f"SELECT task FROM {_cells(wanted, column, test, bind)} ORDER BY rank, number, word LIMIT {FEW + 1}"
+        some = f"SELECT task FROM {_cells(wanted, column, test, bind)} LIMIT {FEW + 1}"
         positions = await db.fetchval(f"SELECT ARRAY({some})", *bind)
         if len(positions) <= FEW:
             return Candidates(positions, complete=True)
@@ -73,8 +75,8 @@ def _filters(wanted: Selection) -> Iterator[tuple[Column, _Test]]:
         yield column, partial(_is_any, [value])
     if given.status:
         yield Column("", "status"), partial(_is_any, given.status)
-    for condition in wanted.conditions:
-        yield condition.column, partial(_may_hold, condition)
+    for column in dict.fromkeys(each.column for each in wanted.conditions):
+        yield column, partial(_may_meet_all, wanted, column)
     if given.name:
         yield Column("", "name"), partial(_may_contain, given.name)
 
@@ -88,6 +90,12 @@ def _is_any(words: Sequence[str], bind: Bound) -> str:
 
 def _may_contain(part: str, bind: Bound) -> str:
     return f"(strpos(word, lower({bind(part)}::text)) > 0 OR octet_length(word) >= {SORTED_CHARACTERS})"
+
+
+def _may_meet_all(wanted: Selection, column: Column, bind: Bound) -> str:
+    return (
+        " AND ".join(_may_hold(each, bind) for each in wanted.conditions if each.column == column) or "true"
+    )
 
 
 def _may_hold(condition: Condition, bind: Bound) -> str:
@@ -150,11 +158,12 @@ async def _ties(db: Queries, wanted: Selection, value: Sequence[str]) -> list[Re
 
 async def _walk(db: Queries, wanted: Selection, test: _Test, order: str, most: int) -> list[Record]:
     """The first cells that pass the test and are of tasks in the list. A changed task's may be out of date."""
-    bind = Bound()
+    bind, column = Bound(), wanted.sorts[0].column
     rows = await db.fetch(
         f"""SELECT * FROM (
             SELECT task, rank, number, word, row_number() OVER (ORDER BY {order}) AS step
-            FROM {_cells(wanted, wanted.sorts[0].column, test, bind)} ORDER BY {order} LIMIT {LONGEST_WALK}
+            FROM {_cells(wanted, column, test, bind)} AND {_may_meet_all(wanted, column, bind)}
+            ORDER BY {order} LIMIT {LONGEST_WALK}
         ) AS walked
         WHERE step = {LONGEST_WALK}
             OR NOT EXISTS (SELECT FROM changed_tasks WHERE team = {bind(wanted.team)} AND task = walked.task OFFSET 0)
@@ -169,6 +178,8 @@ async def _walk(db: Queries, wanted: Selection, test: _Test, order: str, most: i
 
 async def _newest_unsorted(db: Queries, wanted: Selection, most: int) -> list[int]:
     """Those with no place in the first sort, which come last."""
+    if any(each.column == wanted.sorts[0].column and each.operator in _ORDERS for each in wanted.conditions):
+        return []
     if len(wanted.sorts) > 1:
         raise _TooFar
     bind = Bound()
