@@ -22,8 +22,8 @@ lab-borrowing: $(READY) ## On the same labs: a fine-tune is preempted on Slurm a
 examples: $(READY) ## Run and check the training examples on two cores; NAMES=qlora picks some
 	$(BIN)/python -m deploy.lab.examples $(NAMES)
 
-gpu-check: $(READY) ## On one real GPU: the fine-tune, sampling, running out of memory, and two vLLM replicas
-	$(BIN)/python -m deploy.lab.gpu_check
+gpu-check: $(READY) ## On one real GPU: the fine-tune, sampling, running out of memory, and two replicas; ARGS=--help
+	$(BIN)/python -m deploy.lab.gpu_check $(ARGS)
 
 vllm-check: $(READY) ## Serve a model and two adapters with a real vLLM, on the CPU
 	$(BIN)/pytest -s tests/engines/vllm_check.py

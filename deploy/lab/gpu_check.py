@@ -1,14 +1,15 @@
 """`make gpu-check`: what only a real NVIDIA card can show, on the first card of this machine."""
 
+import argparse
 import json
 import os
-import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -36,9 +37,8 @@ _LEAST_MEMORY = 8 * 10**9
 _WEIGHTS_GIB = 0.25
 """The base model's, in 16 bits."""
 _BUSY_PERCENT = 50
-_SHARE = 0.45
 _LEAST_TAKEN = 0.35
-"""Of the card, by a replica. vLLM sets some of its share aside for peaks."""
+"""Of the card, by a replica of vLLM, which sets some of its 0.45 aside for peaks."""
 _LOAD_SECONDS = 3600
 _CALLS = 16
 
@@ -104,9 +104,9 @@ class Card:
 
 
 class Checks:
-    """Each returns what it found, or raises. `device` and `engine` differ only in the test that rehearses them."""
+    """Each returns what it found, or raises. `device` differs only in the test that rehearses them."""
 
-    def __init__(self, card: Card, device: str = "cuda", engine: str = "vllm") -> None:
+    def __init__(self, card: Card, device: str, engine: str) -> None:
         self._card, self._device, self._engine = card, device, engine
         self._idle, self._total = card.memory()
         self._tuned: Task | None = None
@@ -161,16 +161,19 @@ class Checks:
         model = self._tuned.get_models()["output"][-1]
         endpoint = Endpoint.create(model.id, name="veloria", queue="half", engine=self._engine)
         try:
-            shares = self._serve_from_each(endpoint)
+            taken = self._serve_from_each(endpoint)
         finally:
             tour.remove(Endpoint.get(endpoint.id))
-        found = f"{shares[0]:.0%} and {shares[1]:.0%} of the card's memory"
-        if not all(_LEAST_TAKEN <= share <= 0.5 for share in shares):
-            raise Unmet(f"each replica answered, but they took {found}, and not about {_SHARE:.0%} each")
+        found = f"{taken[0] / GIB:.1f} and {taken[1] / GIB:.1f} of the card's {self._total / GIB:.0f} GiB"
+        # Only vLLM is told its share, and fills it. Another engine takes what its model needs.
+        least = _LEAST_TAKEN * self._total if self._engine == "vllm" else _WEIGHTS_GIB * GIB
+        if not all(least <= each <= self._total / 2 for each in taken):
+            wanted = f"{least / GIB:.2f} GiB to half of it each"
+            raise Unmet(f"each replica answered, but they took {found}, and not {wanted}")
         return f"Each gave the taught answer to {_CALLS} calls at once. They took {found}."
 
-    def _serve_from_each(self, endpoint: Endpoint) -> list[float]:
-        """The share of the card that each took. The second starts later, so that the two can be told apart."""
+    def _serve_from_each(self, endpoint: Endpoint) -> list[int]:
+        """The bytes of the card that each took. The second starts later, so that the two can be told apart."""
         [first] = _active(endpoint, 1)
         _ask_at_once(endpoint)
         with_one = self._card.memory()[0]
@@ -185,7 +188,7 @@ class Checks:
         _ask_at_once(endpoint)
         if (both - {first}).isdisjoint(_serving(Endpoint.get(endpoint.id).record)):
             raise Unmet("the second replica did not go on serving once the first was stopped")
-        return [(with_one - self._idle) / self._total, (with_two - with_one) / self._total]
+        return [with_one - self._idle, with_two - with_one]
 
     def _submit(self, name: str, program: str) -> str:
         task = {
@@ -249,14 +252,14 @@ def _ask_at_once(endpoint: Endpoint) -> None:
 
 
 @contextmanager
-def installation(card: Card) -> Iterator[None]:
+def installation(card: Card, python: str) -> Iterator[None]:
     """A Crossdock of its own. Only the cache outlasts it, so that a second run installs nothing."""
     # The driver's library numbers the cards by their bus, and CUDA by default does not.
     env = {"CUDA_VISIBLE_DEVICES": card.visible, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     cluster = {
         "kind": "host",
         "capacity": {"gpu": 1},
-        "python": sys.executable,
+        "python": python,
         "workdir": str(LAB_DIR / "gpu-check"),
         "env": env | tour.QUIET_HUB | {"CROSSDOCK_MONITOR_SECONDS": "1"},
     }
@@ -273,26 +276,41 @@ def installation(card: Card) -> Iterator[None]:
         yield
 
 
-def report(card: Card, results: list[Result]) -> str:
+def report(card: Card, engine: str, results: list[Result]) -> str:
     rows = [
         f"| {check} | {'passed' if passed else '**failed**'} | {found.replace('|', '/')} |"
         for check, passed, found in results
     ]
-    where = f"Run on {datetime.now(UTC):%Y-%m-%d} on {card.title()}, with Python {platform.python_version()}."
+    where = f"Run on {datetime.now(UTC):%Y-%m-%d} on {card.title()}, with the engine `{engine}`."
     return "\n".join([where, "", "| Check | Result | Found |", "|---|---|---|", *rows])
 
 
-def main(device: str = "cuda", engine: str = "vllm") -> None:
+def _program(name: str) -> str:
+    if found := shutil.which(name):
+        return os.path.abspath(found)  # Not resolved: a virtual environment's Python is a link.
+    raise argparse.ArgumentTypeError(f'there is no program "{name}"')
+
+
+def main(arguments: Sequence[str] = (), device: str = "cuda") -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--engine", choices=("vllm", "transformers"), default="vllm")
+    parser.add_argument(
+        "--python",
+        type=_program,
+        default=sys.executable,
+        help="the tasks' Python; if it has torch, its packages are used",
+    )
+    options = parser.parse_args(arguments)
     card = Card(os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip())
     try:
         card.require_usable()
     except Unmet as lack:
         sys.exit(f"Nothing was checked: {lack}.")
-    with installation(card):
-        results = Checks(card, device, engine).run()
-    print(f"\nFor docs/gpu-check.md:\n\n{report(card, results)}")
+    with installation(card, options.python):
+        results = Checks(card, device, options.engine).run()
+    print(f"\nFor docs/gpu-check.md:\n\n{report(card, options.engine, results)}")
     sys.exit(not all(result.passed for result in results))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

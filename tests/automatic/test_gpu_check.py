@@ -16,6 +16,12 @@ def test_with_no_card_it_says_so_and_fails(monkeypatch):
         gpu_check.main()
 
 
+def test_a_python_that_is_not_there_is_refused(capsys, tmp_path):
+    with pytest.raises(SystemExit):
+        gpu_check.main(["--python", str(tmp_path / "python")])
+    assert f'there is no program "{tmp_path}/python"' in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_a_card_that_is_in_use_is_refused(nvml_library, pytestconfig):
     done = check(nvml_library, pytestconfig, "gpu_check.main()")
@@ -26,7 +32,7 @@ def test_a_card_that_is_in_use_is_refused(nvml_library, pytestconfig):
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_on_a_cpu_every_step_runs_and_no_check_passes(nvml_library, pytestconfig, nats_on_path):
-    rehearsal = "gpu_check._MOST_IN_USE = 1; gpu_check.main(device='cpu', engine='transformers')"
+    rehearsal = "gpu_check._MOST_IN_USE = 1; gpu_check.main(['--engine=transformers'], device='cpu')"
     done = check(nvml_library, pytestconfig, rehearsal)
 
     assert done.returncode == 1
@@ -34,7 +40,7 @@ def test_on_a_cpu_every_step_runs_and_no_check_passes(nvml_library, pytestconfig
         "it learnt its facts, but took 0.0 GiB of the card, so it ran on the CPU",
         "the samples show only 10% busy and 0.0 GiB taken, by a task that multiplies matrices and holds 1 GiB",
         "a task that asked for 64 TiB ended failed, with the cause exit_code",
-        "each replica answered, but they took 0% and 0% of the card's memory, and not about 45% each",
+        "each replica answered, but they took 0.0 and 0.0 of the card's 80 GiB, and not 0.25 GiB to half of it each",
     ], done.stdout[-6000:]
 
 
