@@ -87,7 +87,7 @@ class Engine(Contract):
     description: Line = ""
     command: EngineCommand
     """Run with no shell. {host}, {port}, {model_dir}, {name}, {device}, {dtype}, {gpus}, {gpu_memory},
-    {adapters}, {adapter_count} and {adapter_rank} are filled in."""
+    {shared_gpu_memory}, {adapters}, {adapter_count} and {adapter_rank} are filled in."""
     requirements: Requirements = ""
     """In pip's format. Empty text means: use the node's Python as it is."""
     image: Image | None = None

@@ -71,6 +71,19 @@ def test_the_gpus_set_vllms_share_and_parallelism_unless_the_user_does(given, fl
     assert command(**given) == f"vllm serve /m --served-model-name chat --host node --port 27000 {flags}"
 
 
+@pytest.mark.parametrize(
+    ("given", "ending"),
+    [
+        ({"gpus": 0.5}, "--dtype auto --cb-max-memory-percent 0.45"),
+        ({"gpus": 1}, "--dtype auto"),
+        ({"gpus": 0.25, "environ": {"CUDA_VISIBLE_DEVICES": "MIG-1f2e"}}, "--dtype auto"),
+        ({"gpus": 0.5, "options": {"cb_max_memory_percent": 0.2}}, "auto --cb-max-memory-percent 0.2"),
+    ],
+)
+def test_continuous_batching_is_held_to_its_share_only_on_a_shared_gpu(given, ending):
+    assert command(TRANSFORMERS, **given).endswith(ending)
+
+
 @pytest.mark.parametrize(("rank", "limit"), [(1, 1), (4, 8), (16, 16), (17, 32), (600, 600)])
 def test_vllms_limits_follow_from_the_adapters(rank, limit):
     words = command(ranks={"a": 1, "b": rank})

@@ -140,6 +140,12 @@ transformers:
     continuous_batching:
       type: boolean
       help: Answer several requests in one batch.
+    cb_max_memory_percent:
+      type: number
+      minimum: 0.01
+      maximum: 1
+      default: "{shared_gpu_memory}"
+      help: The fraction of the GPU's free memory that continuous batching takes. On a shared GPU, default is 90% of the share.
     attn_implementation:
       type: string
       help: Such as sdpa, eager or flash_attention_2.

@@ -8,7 +8,8 @@ from typing import Any
 
 _USABLE_MEMORY = 0.9
 """Of a GPU share. The rest is for each process's CUDA context, which the engine does not count."""
-_NEED_ADAPTERS = {"adapter_count": "0", "adapter_rank": "0"}
+_MAY_LACK = {"adapter_count": "0", "adapter_rank": "0", "shared_gpu_memory": str(_USABLE_MEMORY)}
+"""With no value, an option's default is left out, and a word of the command gets these."""
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -18,13 +19,15 @@ def for_hardware(environ: Mapping[str, str], has_gpu_driver: bool) -> dict[str, 
     # A MIG instance is a fraction to the scheduler, but a whole device to the process inside it.
     on_mig = any("MIG-" in environ.get(f"{maker}_VISIBLE_DEVICES", "") for maker in ("CUDA", "NVIDIA"))
     share = gpus if 0 < gpus < 1 and not on_mig else 1
+    memory = f"{share * _USABLE_MEMORY:.3g}"
     return {
         "device": "auto" if on_gpu else "cpu",
         # Most checkpoints are 16-bit, which many CPUs can only emulate, slowly.
         "dtype": "auto" if on_gpu else "float32",
         # CUDA gives a process only one MIG instance.
         "gpus": "1" if on_mig else str(max(1, int(gpus))),
-        "gpu_memory": f"{share * _USABLE_MEMORY:.3g}",
+        "gpu_memory": memory,
+        **({"shared_gpu_memory": memory} if on_gpu and share < 1 else {}),
     }
 
 
@@ -39,9 +42,9 @@ def command(plan: Mapping[str, Any], values: Mapping[str, str], adapters: Mappin
         if word == "{adapters}":
             words += [f"{name}={folder}" for name, folder in adapters.items()]
         else:
-            words += fill([word], {**_NEED_ADAPTERS, **values})
+            words += fill([word], {**_MAY_LACK, **values})
     for default in plan["defaults"]:
-        if all(name in values for name in _PLACEHOLDER.findall(default["value"]) if name in _NEED_ADAPTERS):
+        if all(name in values for name in _PLACEHOLDER.findall(default["value"]) if name in _MAY_LACK):
             (value,) = fill([default["value"]], values)
             words += [default["flag"], _raised(value, default["choices"] or ())]
     return [*words, *plan["arguments"]]
