@@ -30,18 +30,21 @@ def run(script: str, needed: bool) -> None:
         return
     env = with_node() if needed else dict(os.environ)
     npm, sources = ui_hook.find_npm(env), ui_hook.digest(ROOT)
-    _install([npm, *ui_hook.INSTALL, *(() if needed else ui_hook.IMPATIENT)], env)
+    _install(npm, env, patient=needed)
     subprocess.run([npm, "run", "--silent", script], cwd=WEB, env=env, check=True)
     if script == "build":
         ui_hook.stamp(ROOT, sources)
 
 
-def _install(command: list[str], env: dict[str, str]) -> None:
+def _install(npm: str, env: dict[str, str], patient: bool) -> None:
     marker = WEB / "node_modules" / ".crossdock-lock"
     with (WEB / "package-lock.json").open("rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # The Makefile runs scripts side by side.
         wanted = hashlib.sha256(lock.read()).hexdigest()
         if not marker.exists() or marker.read_text() != wanted:
+            if not patient:
+                ui_hook.require_an_answer(npm, WEB)
+            command = [npm, *ui_hook.INSTALL, *(() if patient else ui_hook.IMPATIENT)]
             subprocess.run(command, cwd=WEB, env=env, check=True)
             marker.write_text(wanted)
 

@@ -30,9 +30,14 @@ _STAMP = ".sources"
 _GENERATED = ("node_modules", "schema.d.ts")
 IMPATIENT = ("--fetch-retries=0", "--fetch-timeout=20000")
 _STEP_TIME = 180
+_PING_TIME = 15
 
 
 class CannotBuild(Exception):
+    pass
+
+
+class _TooSlow(CannotBuild):
     pass
 
 
@@ -70,10 +75,22 @@ def find_npm(env: Mapping[str, str]) -> str:
     return npm
 
 
+def require_an_answer(npm: str, web: Path) -> None:
+    """Behind a firewall that drops packets, `npm ci` would wait for its packages in turn. Any answer will do."""
+    try:
+        _run([npm, "ping", "--fetch-retries=0"], web, _PING_TIME)
+    except _TooSlow:
+        raise CannotBuild(f"npm's registry does not answer within {_PING_TIME} s") from None
+    except CannotBuild:
+        pass
+
+
 def build_apart(root: Path, scratch: Path, patient: bool) -> Path:
     """In a copy, which leaves a checkout's own node_modules and running gateway alone."""
     npm, web = find_npm(os.environ), scratch / "web"
     shutil.copytree(root / "web", web, ignore=shutil.ignore_patterns(*_GENERATED))
+    if not patient:
+        require_an_answer(npm, web)
     limit = None if patient else _STEP_TIME
     _run([npm, *INSTALL, *(() if patient else IMPATIENT)], web, limit)
     _run([npm, "run", "build"], web, limit)
@@ -100,7 +117,7 @@ def _run(command: list[str], folder: Path, limit: float | None) -> str:
         try:
             process.wait(limit)
         except subprocess.TimeoutExpired:
-            raise CannotBuild(f"`{name}` took over {limit} s") from None
+            raise _TooSlow(f"`{name}` took over {limit} s") from None
         finally:
             if process.poll() is None:
                 with suppress(ProcessLookupError):

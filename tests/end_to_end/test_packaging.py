@@ -25,7 +25,7 @@ hooks.custom.path = "ui_hook.py"
 targets.wheel.packages = ["services/gateway/crossdock_gateway"]
 """
 BUILDS = (
-    f'[ "$1" = ci ] || {{ /bin/mkdir -p ../{ui_hook.BUILT}; echo built > ../{ui_hook.BUILT}/index.html; }}'
+    f'[ "$1" != run ] || {{ /bin/mkdir -p ../{ui_hook.BUILT}; echo built > ../{ui_hook.BUILT}/index.html; }}'
 )
 
 
@@ -108,11 +108,15 @@ def test_an_sdists_ui_needs_no_node_until_its_sources_change(project, tmp_path):
     assert (project.build().returncode, project.has_ui()) == (0, False)
 
 
-def test_an_npm_that_hangs_is_given_up(project, tmp_path, monkeypatch):
-    project.give("v24.0.0", "/bin/sleep 600")
+@pytest.mark.parametrize(
+    ("limit", "step", "cause"),
+    [("_PING_TIME", "ping", "registry does not answer"), ("_STEP_TIME", "ci", "`npm ci` took over")],
+)
+def test_an_npm_that_hangs_is_given_up(project, tmp_path, monkeypatch, limit, step, cause):
+    project.give("v24.0.0", f'[ "$1" = {step} ] && /bin/sleep 600')
     monkeypatch.setenv("PATH", str(project.programs))
-    monkeypatch.setattr(ui_hook, "_STEP_TIME", 0.2)
-    with pytest.raises(ui_hook.CannotBuild, match="`npm ci` took over"):
+    monkeypatch.setattr(ui_hook, limit, 0.2)
+    with pytest.raises(ui_hook.CannotBuild, match=cause):
         ui_hook.build_apart(project.root, tmp_path / "scratch", patient=False)
 
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+import subprocess
+import sys
 from datetime import datetime, timedelta
 
 import asyncpg
@@ -265,3 +267,18 @@ def test_ui_and_a_second_up_print_links_that_no_log_has(stack):
     assert not [log for log in (stack.home / "logs").iterdir() if b"#link=" in log.read_bytes()]
     tunnel = stack.url.replace("127.0.0.1", "localhost")
     assert stack.cli("ui", env={"CROSSDOCK_URL": tunnel}).stdout.startswith(f"{tunnel}/sign-in#link=")
+
+
+@pytest.mark.slow
+def test_up_in_the_foreground_prints_a_link_that_no_log_has(nats_on_path, tmp_path):
+    command = [sys.executable, "-m", "crossdock", "up", "--home", tmp_path / "home"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
+        try:
+            found = next(
+                filter(None, (re.search(r"(http\S+)/sign-in#link=(\S+)", line) for line in up.stdout))
+            )
+            assert request("POST", f"{found[1]}/api/v1/sign-in", {"link": found[2]}).status == 200
+        finally:
+            up.terminate()
+            up.communicate()
+    assert not [log for log in (tmp_path / "home/logs").iterdir() if found[2].encode() in log.read_bytes()]

@@ -91,6 +91,8 @@ class Hub:
             while self._wanted.is_set():
                 if client.is_connected and (connection := client.stats["reconnects"]) != heard_since:
                     with suppress(*BUS_ERRORS):
+                        # Twice, since nats-py sends its ping ahead of a subscription that is still buffered.
+                        await client.flush()
                         await client.flush()
                         heard_since = connection
                         self._give(None, Hint("all"))
