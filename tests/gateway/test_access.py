@@ -92,8 +92,9 @@ def test_a_viewer_reads_and_changes_nothing(stack, operations):
         and status_of(method, stack.url + re.sub(r"\{\w+\}", task_id, template), viewer.credentials.token)
         != 403
     }
-    # Its own tokens and sign-ins, and requests that only read though they are sent as a POST.
+    # Its own tokens and sign-ins, calls of endpoints, and requests that only read though they are sent as a POST.
     assert allowed <= {
+        "/api/v1/endpoints/{endpoint_id}/chat",
         "/api/v1/sign-in-links",
         "/api/v1/tokens",
         "/api/v1/tokens/{token_id}/revoke",
