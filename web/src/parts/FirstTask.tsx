@@ -51,7 +51,7 @@ export function FirstTask({ title, project }: { title: string; project?: string 
           />
           <Way
             title="Or from your script"
-            about="Once you are signed in, these lines make a script send itself when you run it."
+            about="Once you are signed in, these lines make a script send itself to the queue."
             what="the Python lines"
             text={script(queue, project)}
           />

@@ -1,4 +1,4 @@
-import { Box, Button, Center, Group, Switch, Text } from "@mantine/core";
+import { Button, Center, Group, Switch, Text } from "@mantine/core";
 import { useState, type CSSProperties, type ReactNode } from "react";
 
 import { colorAt, usePalette } from "@/charts/palette";
@@ -98,15 +98,13 @@ export function Differences({ name, title, sides, aspects }: DifferencesProps) {
         )
       }
     >
-      {shown.length ? (
+      {shown.length > 0 && (
         <Sides
           label={title}
           sides={sides}
           aspects={shown}
           cell={(value, { values }) => <Value text={value} marked={value !== values[0]} />}
         />
-      ) : (
-        <Box mt={-16} />
       )}
     </Section>
   );

@@ -1,5 +1,6 @@
 /** Projects as their names nest them. */
-import { sumOf, type Counts, type Project } from "@/parts/projects";
+import { sumOf, type Counts } from "@/parts/counts";
+import type { Project } from "@/parts/projects";
 
 export interface Branch {
   path: string;

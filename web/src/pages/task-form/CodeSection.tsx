@@ -79,12 +79,12 @@ export function CodeSection({ form, draft }: { form: Form; draft?: Task }) {
               form={form}
               field="script"
               label="Script"
-              placeholder="train.py"
+              placeholder="Such as train.py"
               description="From the working directory"
             />
             <Textarea
               label="Arguments"
-              placeholder="--epochs 3"
+              placeholder="Such as --epochs 3"
               description="Quote one that has spaces."
               autosize
               maxRows={10}

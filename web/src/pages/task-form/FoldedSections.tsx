@@ -21,7 +21,8 @@ import { HINT_BELOW, Line, Rows } from "./inputs";
 
 interface Fold {
   title: string;
-  fields: (keyof Fields)[];
+  /** The first also names the fold in element ids. */
+  fields: [keyof Fields, ...(keyof Fields)[]];
   Body: ComponentType<{ form: Form }>;
 }
 
@@ -46,9 +47,9 @@ export function FoldedSections({ form }: { form: Form }) {
   const [open, setOpen] = useState<string[]>([]);
   const faulty = new Set(Object.keys(form.errors).map((path) => path.split(".")[0]));
   const hidden = FOLDS.filter(
-    ({ title, fields }) => !open.includes(title) && fields.some((field) => faulty.has(field)),
+    ({ fields }) => !open.includes(fields[0]) && fields.some((field) => faulty.has(field)),
   );
-  if (hidden.length) setOpen([...open, ...hidden.map(({ title }) => title)]);
+  if (hidden.length) setOpen([...open, ...hidden.map(({ fields }) => fields[0])]);
   const usual = blank();
   return (
     <Section flush>
@@ -62,23 +63,23 @@ export function FoldedSections({ form }: { form: Form }) {
         styles={{ item: { borderColor: "var(--line)" }, control: { outlineOffset: -2 } }}
       >
         {FOLDS.map(({ title, fields, Body }) => {
-          const set = fields.filter(
+          const used = fields.some(
             (field) => JSON.stringify(form.values[field]) !== JSON.stringify(usual[field]),
           );
           return (
-            <Accordion.Item key={title} value={title}>
+            <Accordion.Item key={title} value={fields[0]}>
               <Accordion.Control>
                 <Text span fw={550}>
                   {title}
                 </Text>
-                {set.length > 0 && (
+                {used && (
                   <Text span size="xs" c="var(--accent)" fw={550} ml="sm">
-                    {set.length} set
+                    in use
                   </Text>
                 )}
               </Accordion.Control>
               <Accordion.Panel>
-                <Stack>{open.includes(title) && <Body form={form} />}</Stack>
+                <Stack>{open.includes(fields[0]) && <Body form={form} />}</Stack>
               </Accordion.Panel>
             </Accordion.Item>
           );
@@ -95,7 +96,7 @@ function Results({ form }: { form: Form }) {
         form={form}
         field="outputModel"
         label="Output folder"
-        placeholder="out"
+        placeholder="Such as out"
         description="This folder or file is registered as a model when the task completes."
       />
       <SimpleGrid cols={2}>
@@ -103,14 +104,14 @@ function Results({ form }: { form: Form }) {
           form={form}
           field="checkpointDir"
           label="Checkpoint folder"
-          placeholder="checkpoints"
+          placeholder="Such as checkpoints"
           description="Saved as it changes, and put back if the task has to start again"
         />
         <Line
           form={form}
           field="checkpointMarker"
           label="Last file of a save"
-          placeholder="trainer_state.json"
+          placeholder="Such as trainer_state.json"
           description="With none, a save counts as whole once the folder is quiet."
         />
       </SimpleGrid>

@@ -11,8 +11,8 @@ import { LITERAL, Rows } from "./inputs";
 
 const AT_FIRST = 30;
 
-/** `saved` is the parameters as the draft has them, in the form's order. */
-export function ParametersSection({ form, saved }: { form: Form; saved: ParameterField[] }) {
+export function ParametersSection({ form }: { form: Form }) {
+  const saved = form.getInitialValues().parameters;
   const [search, setSearch] = useState("");
   const [most, setMost] = useState(AT_FIRST);
   const every = form.values.parameters.map((each, at) => ({ at, name: `${each.section}/${each.name}` }));

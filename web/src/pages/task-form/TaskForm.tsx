@@ -4,6 +4,7 @@ import { useEffect, useRef, useState } from "react";
 import { useNavigate, useSearchParams } from "react-router";
 
 import type { Sent } from "@/api/types";
+import { clean } from "@/parts/pasted";
 import { QueuePicker } from "@/parts/QueuePicker";
 import { useQueues } from "@/parts/queues";
 import { useAction } from "@/ui/actions";
@@ -31,8 +32,11 @@ interface Props {
 
 export function TaskForm({ saved, draft, save, verb = "Save" }: Props) {
   const form = useForm<Fields>({ initialValues: saved });
-  const { setValues } = form;
-  useEffect(() => setValues(saved), [saved, setValues]);
+  const { setValues, setInitialValues } = form;
+  useEffect(() => {
+    setInitialValues(saved);
+    setValues(saved);
+  }, [saved, setValues, setInitialValues]);
   const [query] = useSearchParams();
   const [queue, setQueue] = useState(query.get("queue") ?? draft?.attempts.at(-1)?.queue ?? null);
   const [cluster, setCluster] = useState<string | null>(null);
@@ -59,6 +63,8 @@ export function TaskForm({ saved, draft, save, verb = "Save" }: Props) {
     if (sending.isPending) return;
     sending.reset();
     const faults = faultsIn(form.values, enqueues || !draft);
+    if (draft?.code.snapshot && form.values.source === "git" && !clean(form.values.repository))
+      faults.repository = "Give the repository that replaces the stored copy.";
     if (enqueues && !queue) faults.queue = "Choose a queue.";
     mark(faults);
     if (Object.keys(faults).length) return;
@@ -73,7 +79,7 @@ export function TaskForm({ saved, draft, save, verb = "Save" }: Props) {
     <form ref={whole} className={classes.layout} aria-label="Task" noValidate>
       <Stack>
         <NameSection form={form} />
-        {draft && <ParametersSection form={form} saved={saved.parameters} />}
+        {draft && <ParametersSection form={form} />}
         <CodeSection form={form} draft={draft} />
         <EnvironmentSection form={form} draft={draft} />
         <ResourcesSection form={form} queue={chosen} />

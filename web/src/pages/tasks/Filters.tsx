@@ -5,7 +5,7 @@ import type { ReactNode } from "react";
 import { answer, api } from "@/api/client";
 import { useLive } from "@/api/queries";
 import { clean } from "@/parts/pasted";
-import { STATUSES, type Counts } from "@/parts/projects";
+import { STATUSES, type Counts } from "@/parts/counts";
 import { useQueues } from "@/parts/queues";
 import { TASK_TYPES } from "@/parts/taskTypes";
 import { count } from "@/ui/format";

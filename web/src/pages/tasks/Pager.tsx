@@ -40,7 +40,7 @@ export function Pager({ view: { cursor, change }, page: { items, next_cursor, to
     <Group justify="space-between" px="md" py="xs" style={{ borderTop: "1px solid var(--line)" }}>
       <Text size="sm" c="dimmed">
         {paged
-          ? `${range}${total === null ? (next_cursor ? " of more" : "") : ` of ${count(total)}`}`
+          ? `${range}${total === null ? (next_cursor ? ", and more follow" : "") : ` of ${count(total)}`}`
           : plural(items.length, "task")}
       </Text>
       {paged && (

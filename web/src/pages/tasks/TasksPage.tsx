@@ -5,7 +5,8 @@ import { Link } from "react-router";
 
 import { useMe } from "@/api/me";
 import { FirstTask } from "@/parts/FirstTask";
-import { sumOf, totalOf, useProjects, type Project } from "@/parts/projects";
+import { sumOf, totalOf } from "@/parts/counts";
+import { useProjects, type Project } from "@/parts/projects";
 import { withQuery } from "@/ui/address";
 import { Empty } from "@/ui/Empty";
 import { Loaded } from "@/ui/Loaded";

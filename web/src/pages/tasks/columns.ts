@@ -61,9 +61,10 @@ export function wholeCondition(typed: string, inUse: InUse[]): string {
       : candidates.filter((each) => `/${fold(each.name)}/`.includes(`/${fold(name)}/`));
   };
   const exact = fits((text) => text);
-  const found = (exact.length ? exact : fits((text) => text.toLowerCase())).map((each) =>
-    written(kind || each.kind, each.name),
-  );
+  const fitting = exact.length ? exact : fits((text) => text.toLowerCase());
+  // A script often reports its `lr` as a series too, and the setting is what people mean.
+  const settings = fitting.filter((each) => each.kind === "param");
+  const found = (settings.length ? settings : fitting).map((each) => written(kind || each.kind, each.name));
   if (found.length > 1)
     throw new Error(
       `"${name}" fits ${found.slice(0, 4).join(", ")}${found.length > 4 ? " and more" : ""}. Give the whole name.`,
