@@ -22,7 +22,7 @@ import { Meter } from "./Meter";
 import classes from "./orchestration.module.css";
 import { useQueuesInView } from "./Queues";
 import { ShareLegend, Shares } from "./Shares";
-import { leadingKind, shareOf } from "./sharing";
+import { byGuarantee, leadingKind, shareOf } from "./sharing";
 import { UseChart, useTimeline } from "./timeline";
 
 type Cluster = Got<"ClusterView">;
@@ -47,7 +47,7 @@ export function Clusters() {
         all.length ? (
           <>
             <Totals clusters={all} queues={queues.data} />
-            <Portion items={all} size={12}>
+            <Portion items={[...all].sort((a, b) => gpusOf(b) - gpusOf(a))} size={12}>
               {(shown) => (
                 <div className={classes.clusters}>
                   {shown.map((cluster) => (
@@ -59,7 +59,7 @@ export function Clusters() {
             <Section title={me.operator ? "Teams" : "Your team"} actions={<ShareLegend />}>
               <Loaded query={teams}>
                 {(found) => (
-                  <Portion items={found} size={30}>
+                  <Portion items={byGuarantee(found)} size={30}>
                     {(shown) => (
                       <Shares
                         oneScale
@@ -88,6 +88,7 @@ export function Clusters() {
   );
 }
 
+const gpusOf = ({ capacity }: Cluster) => amounts(capacity).gpu ?? 0;
 const isOpen = ({ drained, silent, problem }: Cluster) => !drained && !silent && !problem;
 
 function Totals({ clusters, queues }: { clusters: Cluster[]; queues: Got<"QueueView">[] | undefined }) {
@@ -161,7 +162,7 @@ function ClusterCard({ cluster, timeline }: { cluster: Cluster; timeline: Return
         <Group gap="0 12px" justify="space-between" fz="xs" c="dimmed">
           {(leading === "gpu" ? ["cpu", "memory"] : ["memory"]).map((kind) => (
             <span key={kind}>
-              {kindName(kind)} {used[kind] || capacity[kind] ? taken(kind) : "is not counted"}
+              {kindName(kind)} {used[kind] || capacity[kind] ? taken(kind) : "not limited"}
             </span>
           ))}
         </Group>

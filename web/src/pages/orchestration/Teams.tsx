@@ -14,7 +14,7 @@ import { Ago } from "@/ui/Time";
 
 import { Meter } from "./Meter";
 import { ShareLegend, Shares } from "./Shares";
-import { leadingKind, shareOf } from "./sharing";
+import { byGuarantee, leadingKind, shareOf } from "./sharing";
 import { UseChart, useTimeline } from "./timeline";
 
 export function Teams() {
@@ -30,7 +30,7 @@ export function Teams() {
               </Text>
               <ShareLegend />
             </Group>
-            <Portion items={teams} size={12}>
+            <Portion items={byGuarantee(teams)} size={12}>
               {(shown) => shown.map((team) => <TeamCard key={team.name} team={team} timeline={timeline} />)}
             </Portion>
           </>
@@ -49,7 +49,9 @@ export function Teams() {
 }
 
 function TeamCard({ team, timeline }: { team: Team; timeline: ReturnType<typeof useTimeline> }) {
-  const leading = shareOf(team, leadingKind(team));
+  const hadGpus = timeline.data?.series.find(({ name }) => name === team.name)?.gpu.some(Boolean);
+  const charted = hadGpus ? "gpu" : leadingKind(team);
+  const leading = shareOf(team, charted);
   const kinds = kindsIn({ [leading.kind]: 0 }, amounts(team.guaranteed), stated(team.limit));
   const eachMember = inWords(team.user_limit);
   const spent = team.budget && team.budget.spent >= team.budget.gpu_hours;
@@ -85,7 +87,7 @@ function TeamCard({ team, timeline }: { team: Team; timeline: ReturnType<typeof 
         <UseChart
           timeline={timeline}
           name={team.name}
-          kind={leadingKind(team)}
+          kind={charted}
           bounds={[
             { label: "Guarantee", amount: leading.guaranteed, color: 2 },
             { label: "Limit", amount: leading.limit, color: 9 },

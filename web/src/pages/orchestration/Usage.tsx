@@ -70,6 +70,7 @@ export function Usage() {
       answer(api.GET("/api/v1/usage", { params: { query: { by, period, since, until } }, signal })),
   });
   const times = presets();
+  const shownDays = report.data ? daysOf(report.data) : [];
   const exported = report.isPlaceholderData || report.isError ? undefined : report.data;
   return (
     <>
@@ -98,8 +99,16 @@ export function Usage() {
           allowDeselect={false}
           w={140}
         />
-        <DayField label="First day (UTC)" day={from} onChange={(day) => change({ from: day })} />
-        <DayField label="Last day (UTC)" day={to} onChange={(day) => change({ to: day })} />
+        <DayField
+          label="First day (UTC)"
+          day={from || shownDays[0] || ""}
+          onChange={(day) => change({ from: day })}
+        />
+        <DayField
+          label="Last day (UTC)"
+          day={to || shownDays[1] || ""}
+          onChange={(day) => change({ from: from || shownDays[0], to: day })}
+        />
         <Button
           ml="auto"
           variant="default"
@@ -181,11 +190,7 @@ function Hours({ report }: { report: Report }) {
           />
         </Section>
       )}
-      <Section
-        flush
-        title={`Hours from ${daysOf(report).join(" to ")}`}
-        about="What tasks were granted, busy or not. Waiting costs nothing."
-      >
+      <Section flush title="Hours" about="What tasks were granted, busy or not. Waiting costs nothing.">
         <Portion items={rows}>
           {(shown) => (
             <Table

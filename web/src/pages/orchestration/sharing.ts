@@ -21,3 +21,7 @@ export function shareOf(team: Team, kind: string): Share {
   const borrowed = counts ? Number(Math.max(0, used - (guaranteed ?? 0)).toFixed(6)) : 0;
   return { kind, used, guaranteed, limit: stated(team.limit)[kind], borrowed };
 }
+
+/** Largest first. Not by use, so that rows keep their places. */
+export const byGuarantee = (teams: Team[]) =>
+  [...teams].sort((a, b) => (amounts(b.guaranteed).gpu ?? 0) - (amounts(a.guaranteed).gpu ?? 0));

@@ -97,7 +97,14 @@ function Best({ sweep }: { sweep: Sweep }) {
           <Text fz={28} fw={620} lh={1} mb="sm" c="var(--good)">
             {figure(best.value)}
           </Text>
-          <Facts rows={Object.entries(best.parameters).map(([name, value]) => [name, valueText(value)])} />
+          <Facts
+            rows={Object.entries(best.parameters).map(([name, value]) => [
+              name,
+              <span key={name} title={valueText(value)}>
+                {briefValue(value)}
+              </span>,
+            ])}
+          />
         </>
       ) : (
         <Text size="sm" c="dimmed">

@@ -12,6 +12,7 @@ import { Status } from "@/ui/Status";
 import { Ago, Elapsed } from "@/ui/Time";
 
 import { Journey } from "../Journey";
+import classes from "./runs.module.css";
 import type { Run } from "./RunList";
 
 interface Props {
@@ -85,9 +86,9 @@ export function RunPage({ noun, run, abort, remove, actions, views }: Props) {
         </Notice>
       )}
       <Tabs value={view} onChange={(name) => change({ view: name }, { replace: false })} keepMounted={false}>
-        <Tabs.List aria-label="Views">
+        <Tabs.List aria-label="Views" className={classes.views}>
           {all.map(([name, { label }]) => (
-            <Tabs.Tab key={name} value={name} fw={500} px={12}>
+            <Tabs.Tab key={name} value={name}>
               {label}
             </Tabs.Tab>
           ))}
