@@ -1,22 +1,26 @@
 import { Box, Group, Text, ThemeIcon, Title } from "@mantine/core";
 import { IconArrowRight, IconCpu, IconTerminal2, type Icon } from "@tabler/icons-react";
 import type { ReactNode } from "react";
-import { Link } from "react-router";
+import { Link, Navigate } from "react-router";
 
 import { useMe } from "@/api/me";
 import { takesAdapters } from "@/pages/endpoints/recipe";
+import { useQueryState } from "@/ui/address";
 import { Loaded } from "@/ui/Loaded";
 import { Prose } from "@/ui/Notice";
 import { Page } from "@/ui/Page";
 import { Tags } from "@/ui/Table";
 
 import classes from "./apps.module.css";
-import { useEngines, usePrograms } from "./catalogue";
+import { useDeployAddress, useEngines, usePrograms } from "./catalogue";
 import { Workbenches } from "./Workbenches";
 
 export default function AppsPage() {
   const engines = useEngines();
   const programs = usePrograms();
+  const model = useQueryState()[0].get("model");
+  const deploy = useDeployAddress(model ?? undefined);
+  if (model) return <Loaded query={engines}>{() => <Navigate to={deploy!} replace />}</Loaded>;
   return (
     <Page title="Apps" about="Programs that Crossdock runs for you on a queue.">
       <Workbenches />

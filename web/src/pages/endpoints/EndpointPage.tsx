@@ -33,7 +33,8 @@ export default function EndpointPage() {
 }
 
 function Shown({ endpoint }: { endpoint: Endpoint }) {
-  const { id, tab = "overview" } = useParams();
+  const { id, tab: named } = useParams();
+  const tab = named ?? "overview";
   const { mayChange } = useMe();
   // Held here, so that it outlasts a look at another tab.
   const conversation = useConversation(endpoint.id);
@@ -45,7 +46,7 @@ function Shown({ endpoint }: { endpoint: Endpoint }) {
     ["revisions", <Revisions endpoint={endpoint} />],
     ["journey", <Journey traceparent={endpoint.traceparent} />],
   ]);
-  const bare = useParams().tab !== "overview";
+  const bare = named !== "overview";
   const tabs = [...views.keys()].map((name) => ({
     label: name[0]!.toUpperCase() + name.slice(1),
     to: `/endpoints/${encodeURIComponent(id!)}${name === "overview" && bare ? "" : `/${name}`}`,
@@ -64,7 +65,7 @@ function Shown({ endpoint }: { endpoint: Endpoint }) {
       actions={mayChange && <EndpointActions endpoint={endpoint} />}
     >
       <RouteTabs label="Endpoint" tabs={tabs} />
-      <Notices endpoint={endpoint} brief={tab !== "overview"} />
+      {!(tab === "chat" && conversation.busy) && <Notices endpoint={endpoint} brief={tab !== "overview"} />}
       {views.get(tab) ?? <Empty title="No such tab" about="Choose one above." />}
     </Page>
   );
