@@ -15,7 +15,7 @@ export interface Side {
   name: string;
 }
 
-const AT_FIRST = 40;
+const AT_FIRST = 20;
 const LONGEST_LINE = 200;
 
 /** In the colour of that task's curves. */

@@ -34,7 +34,7 @@ export function ParametersSection({ form }: { form: Form }) {
     >
       <Stack gap="sm">
         {every
-          .filter((each) => shown.has(each) || form.errors[`parameters.${each.at}.value`])
+          .filter((each) => shown.has(each) || `parameters.${each.at}.value` in form.errors)
           .map(({ at, name }) => (
             <Parameter key={name} form={form} at={at} saved={saved[at]!} />
           ))}
