@@ -25,6 +25,8 @@ def as_token(stack, token):
 
 def status_of(method, url, token=None):
     body = None if method == "get" else b'{"stage": "model"}' if "/replicas/" in url else b"{}"
+    if url.endswith("/chat"):
+        body = b'{"messages": [{"role": "user", "content": "Hello"}]}'
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
     return Transport().request(method.upper(), url, headers=headers, body=body).status
 
