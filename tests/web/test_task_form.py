@@ -194,3 +194,15 @@ def test_edits_of_a_draft_that_was_sent_meanwhile_go_into_a_clone(stack, page):
     press(page, "Clone as draft")
     clone = stack.task(landed(page))
     assert (clone["parent"], clone["parameters"]["Args"]["lr"]["value"]) == (task["id"], "0.5")
+
+
+@pytest.mark.slow
+def test_no_keystroke_is_lost_while_the_draft_changes(stack, page):
+    task = draft(stack)
+    page.goto(f"/tasks/{task['id']}/edit")
+    field(page, "Name").press("End")
+    page.keyboard.type(" one")
+    stack.api.patch("/tasks/{task_id}", {"patch": {"project": "Moved"}}, task_id=task["id"])
+    expect(page.get_by_role("link", name="Moved")).to_be_visible()
+    page.keyboard.type(" two")
+    expect(field(page, "Name")).to_have_value("Draft one two")

@@ -49,6 +49,7 @@ def test_the_table_is_live_and_keeps_its_sort_and_conditions_in_the_address(stac
     expect(names(page)).to_have_count(4)
 
 
+@pytest.mark.slow
 def test_selected_tasks_are_compared(stack, page, project):
     for name, lr in (("one", 0.1), ("two", 0.2), (f"{project} three", 0.3)):
         draft(stack.api, project, name, lr)

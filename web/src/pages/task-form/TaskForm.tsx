@@ -1,6 +1,6 @@
 import { Button, Stack } from "@mantine/core";
 import { useForm } from "@mantine/form";
-import { useEffect, useRef, useState } from "react";
+import { useEffect, useEffectEvent, useRef, useState } from "react";
 import { useNavigate, useSearchParams } from "react-router";
 
 import type { Sent } from "@/api/types";
@@ -32,11 +32,12 @@ interface Props {
 
 export function TaskForm({ saved, draft, save, verb = "Save" }: Props) {
   const form = useForm<Fields>({ initialValues: saved });
-  const { setValues, setInitialValues } = form;
-  useEffect(() => {
-    setInitialValues(saved);
-    setValues(saved);
-  }, [saved, setValues, setInitialValues]);
+  const take = useEffectEvent((fields: Fields) => {
+    if (form.getInitialValues() === fields) return;
+    form.setInitialValues(fields);
+    form.setValues(fields);
+  });
+  useEffect(() => take(saved), [saved]);
   const [query] = useSearchParams();
   const [queue, setQueue] = useState(query.get("queue") ?? draft?.attempts.at(-1)?.queue ?? null);
   const [cluster, setCluster] = useState<string | null>(null);
