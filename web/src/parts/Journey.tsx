@@ -24,12 +24,14 @@ const ROWS_AT_A_TIME = 200;
 
 const STAGES: Record<string, string> = {
   admission: "Waiting in the queue",
-  cluster: "Starting on the cluster",
+  cluster: "Starting",
   code: "Fetching the code",
   environment: "Building the environment",
   run: "Running",
   finish: "Finishing",
 };
+
+const PLACES: Record<string, string> = { cluster: "on", node: "on", queue: "in queue" };
 
 /** The spans that are about a record, each with that record's noun. */
 const RECORDS: Record<string, string> = {
@@ -182,7 +184,7 @@ function Stage({ row, open, onToggle }: { row: Row; open: boolean; onToggle: () 
   const title = name === "attempt" ? `${label} ${attributes.attempt}` : label;
   const details = Object.entries(attributes)
     .filter(([key]) => !key.endsWith("_id") && key !== noun && key !== "attempt")
-    .map(([key, value]) => (key === "bytes" ? bytes(Number(value)) : `${key} ${value}`))
+    .map(([key, value]) => (key === "bytes" ? bytes(Number(value)) : `${PLACES[key] ?? key} ${value}`))
     .join(", ");
   const Chevron = open ? IconChevronDown : IconChevronRight;
   return (

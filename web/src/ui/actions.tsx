@@ -126,7 +126,8 @@ export function Dialog({
   const [opener] = useState(document.activeElement as HTMLElement | null);
   useEffect(() => {
     // One that follows another dialog inherits the place that the other has just gone back to.
-    const back = opener?.isConnected ? opener : (document.activeElement as HTMLElement | null);
+    const known = opener?.isConnected && opener !== document.body;
+    const back = known ? opener : (document.activeElement as HTMLElement | null);
     return () => back?.focus({ preventScroll: true });
   }, [opener]);
   return (

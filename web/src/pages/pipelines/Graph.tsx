@@ -64,6 +64,7 @@ function Drawn({ steps, counts, selected, onSelect }: Props) {
     );
   }, [selected, places, zoom]);
 
+  const isNear = ({ from, to }: { from: string; to: string }) => from === selected || to === selected;
   const move = (event: KeyboardEvent, from: string) => {
     const way = MOVES[event.key];
     if (!way || event.altKey || event.metaKey) return;
@@ -111,13 +112,11 @@ function Drawn({ steps, counts, selected, onSelect }: Props) {
         <div ref={pane} className={classes.pane} role="group" aria-label="Graph of the steps">
           <div className={classes.canvas} style={{ width, height, zoom }}>
             <svg width={width} height={height} aria-hidden>
-              {arrows.map(({ from, to, path }, at) => (
-                <path
-                  key={at}
-                  d={`${path}m-6,-4l6,4l-6,4`}
-                  data-near={from === selected || to === selected || undefined}
-                />
-              ))}
+              {[...arrows]
+                .sort((a, b) => Number(isNear(a)) - Number(isNear(b)))
+                .map(({ from, to, path }, at) => (
+                  <path key={at} d={`${path}m-6,-4l6,4l-6,4`} data-near={isNear({ from, to }) || undefined} />
+                ))}
             </svg>
             {steps.map((step, at) => (
               <button
@@ -155,7 +154,7 @@ function Summary({ step }: { step: Step }) {
         {step.started_at && step.status !== "reused" && <Elapsed from={step.started_at} to={step.ended_at} />}
       </span>{" "}
       <Text component="span" display="block" size="xs" c="dimmed" truncate w="100%" lh={1.3}>
-        {step.reason ?? (step.queue ? `${step.kind} in ${step.queue}` : step.kind)}
+        {step.reason ?? step.failure?.message ?? (step.queue ? `${step.kind} in ${step.queue}` : step.kind)}
       </Text>
     </>
   );

@@ -87,15 +87,15 @@ export function StepTable({ steps, selected, onSelect }: Props) {
               {
                 title: "Reason",
                 width: "45%",
-                cell: ({ reason }) => (
+                cell: ({ reason, failure }) => (
                   <Text
                     size="xs"
                     c="dimmed"
                     lineClamp={2}
-                    title={reason ?? undefined}
+                    title={reason ?? failure?.message}
                     style={{ overflowWrap: "anywhere" }}
                   >
-                    {reason}
+                    {reason ?? failure?.message}
                   </Text>
                 ),
               },

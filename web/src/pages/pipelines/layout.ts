@@ -27,7 +27,8 @@ export function draw(shape: Shape): Drawing {
     columns.set(name, column);
     work += parents.reduce((total, parent) => total + column - (columns.get(parent) ?? 0), 1);
   }
-  const { places, bends } = work <= MOST_FOR_DAGRE ? untangled(shape) : stacked(columns);
+  const small = work <= MOST_FOR_DAGRE;
+  const { places, bends } = small ? untangled(shape) : stacked(columns);
   const arrows = shape.flatMap(([to, parents]) =>
     parents.map((from) => {
       const [start, end] = [places.get(from)!, places.get(to)!];
@@ -45,7 +46,11 @@ export function draw(shape: Shape): Drawing {
     width: Math.max(...corners.map(({ x }) => x)) + BOX.width + MARGIN,
     height: Math.max(lowest, ...corners.map(({ y }) => y + BOX.height)) + MARGIN,
     places,
-    arrows: arrows.map(({ from, to, points }) => ({ from, to, path: curveThrough(points) })),
+    arrows: arrows.map(({ from, to, points }) => ({
+      from,
+      to,
+      path: small ? curveThrough(points) : squared(points),
+    })),
   };
 }
 
@@ -95,6 +100,12 @@ function curveThrough(points: Point[]): string {
       return last ? `C${(last.x + x) / 2},${last.y} ${(last.x + x) / 2},${y} ${x},${y}` : `M${x},${y}`;
     })
     .join("");
+}
+
+/** The arrows of a wide fan share one upright line, where curves would fill the gap. */
+function squared(points: Point[]): string {
+  const [start, end] = [points[0]!, points.at(-1)!];
+  return `M${start.x},${start.y}h${GAP.x / 2}V${end.y}H${end.x}`;
 }
 
 /** The step that an arrow key leads to: the nearest in that direction. Up and down keep to the column. */
