@@ -45,14 +45,12 @@ class _Relay(Response):
 
     media_type = _EVENTS
 
-    def __init__(
-        self, peers: Peers, url: str, bearer: str, request: dict[str, Any], status_code: int = 200
-    ) -> None:
-        super().__init__(status_code=status_code)
-        headers = {"Authorization": f"Bearer {bearer}"}
-        self._ask = lambda: peers.session.post(
-            url, json=request, headers=headers, timeout=_TIMEOUT, allow_redirects=False
-        )
+    def __init__(self, peers: Peers, url: str, bearer: str, request: dict[str, Any]) -> None:
+        super().__init__()
+        self._session = peers.session
+        self._url = url
+        self._credentials = {"Authorization": f"Bearer {bearer}"}
+        self._request = request
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         relay = asyncio.create_task(self._relay(scope, receive, send))
@@ -68,7 +66,13 @@ class _Relay(Response):
     async def _relay(self, scope: Scope, receive: Receive, send: Send) -> None:
         begun = False
         try:
-            async with self._ask() as answer:
+            async with self._session.post(
+                self._url,
+                json=self._request,
+                headers=self._credentials,
+                timeout=_TIMEOUT,
+                allow_redirects=False,
+            ) as answer:
                 if answer.status != 200 or answer.content_type != _EVENTS:
                     return await (await _refusal_in(answer))(scope, receive, send)
                 begun = True

@@ -96,6 +96,7 @@ function Form({ catalogue }: { catalogue: Got<"EngineCatalogue"> }) {
       }}
     >
       <Columns
+        sticky
         aside={
           <Section title="Where it runs">
             <Stack>

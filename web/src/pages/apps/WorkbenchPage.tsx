@@ -104,6 +104,7 @@ function Form({ program }: { program: Got<"WorkbenchProgram"> }) {
       }}
     >
       <Columns
+        sticky
         aside={
           <Section title="Where it runs">
             <Stack>

@@ -50,7 +50,7 @@ function stateOf(task: Task): { ready: boolean; status: string; note: string } {
       status: task.status,
       note: task.failure?.message ?? task.reason ?? STAGES[task.stage ?? ""] ?? "",
     };
-  if (task.attempts.at(-1)?.stop_by) return { ready: false, status: "stopping", note: "" };
+  if (task.attempts.at(-1)?.stop_by && task.reason) return { ready: false, status: "stopping", note: "" };
   if (!facts || facts.attempt_id !== task.attempts.at(-1)?.id)
     return { ready: false, status: "loading", note: STAGES[task.stage ?? ""] ?? "Starting." };
   return {

@@ -3,7 +3,6 @@ import { useParams } from "react-router";
 import { answer, api } from "@/api/client";
 import { useMe } from "@/api/me";
 import { useLive } from "@/api/queries";
-import { Journey } from "@/parts/Journey";
 import { Empty } from "@/ui/Empty";
 import { Loaded } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
@@ -14,6 +13,7 @@ import { Ago } from "@/ui/Time";
 import { Chat } from "./chat/Chat";
 import { useConversation } from "./chat/useConversation";
 import { EndpointActions } from "./EndpointActions";
+import { EndpointJourney } from "./EndpointJourney";
 import { Keys } from "./Keys";
 import { Notices } from "./Notices";
 import { Overview } from "./Overview";
@@ -44,7 +44,7 @@ function Shown({ endpoint }: { endpoint: Endpoint }) {
     ["traffic", <Traffic endpoint={endpoint} />],
     ["keys", <Keys endpoint={endpoint} />],
     ["revisions", <Revisions endpoint={endpoint} />],
-    ["journey", <Journey traceparent={endpoint.traceparent} />],
+    ["journey", <EndpointJourney endpoint={endpoint} />],
   ]);
   const bare = named !== "overview";
   const tabs = [...views.keys()].map((name) => ({

@@ -3,6 +3,7 @@ import { Link } from "react-router";
 
 import { api } from "@/api/client";
 import { useMe } from "@/api/me";
+import type { Got } from "@/api/types";
 import { FailureNotice } from "@/parts/FailureNotice";
 import { useAction } from "@/ui/actions";
 import { sentence } from "@/ui/format";
@@ -24,7 +25,7 @@ export function Notices({ endpoint, brief }: { endpoint: Endpoint; brief: boolea
   );
   const progress = progressOf(endpoint);
   const title =
-    { queued: "Waiting for room", loading: "Loading" }[status as string] ??
+    { queued: "Waiting", loading: "Loading" }[status as string] ??
     (updating ? `Updating to revision ${endpoint.revision}` : waiting && !brief && "Adding a replica");
   return (
     <>
@@ -34,17 +35,20 @@ export function Notices({ endpoint, brief }: { endpoint: Endpoint; brief: boolea
             {status === "active" ? "Another replica still serves. " : ""}Crossdock keeps trying, with growing
             pauses.
           </Text>
-          {mayChange && !waiting && (
-            <Button
-              variant="default"
-              size="xs"
-              w="fit-content"
-              loading={retry.isPending}
-              onClick={() => retry.mutate()}
-            >
-              Try again now
-            </Button>
-          )}
+          <Group gap="xs">
+            <ConsoleLink failure={failure} />
+            {mayChange && !waiting && (
+              <Button
+                variant="default"
+                size="xs"
+                w="fit-content"
+                loading={retry.isPending}
+                onClick={() => retry.mutate()}
+              >
+                Try again now
+              </Button>
+            )}
+          </Group>
         </FailureNotice>
       )}
       {title && status !== "stopped" && (
@@ -110,7 +114,11 @@ export function Notices({ endpoint, brief }: { endpoint: Endpoint; brief: boolea
               <Ago time={rollback.rolled_back_at} />.
             </Text>
           </Notice>
-          {rollback.failure && <FailureNotice failure={rollback.failure} open={false} />}
+          {rollback.failure && (
+            <FailureNotice failure={rollback.failure} open={false}>
+              <ConsoleLink failure={rollback.failure} />
+            </FailureNotice>
+          )}
         </>
       )}
       {follow_problem && !brief && (
@@ -119,5 +127,16 @@ export function Notices({ endpoint, brief }: { endpoint: Endpoint; brief: boolea
         </Notice>
       )}
     </>
+  );
+}
+
+/** A replica that has ended is no longer listed, and only its failure's remedy names its task. */
+function ConsoleLink({ failure }: { failure: Got<"Failure"> }) {
+  const task = /crossdock task logs ([0-9a-f]+)/.exec(failure.remedy ?? "")?.[1];
+  if (!task) return null;
+  return (
+    <Button component={Link} to={`/tasks/${task}/console`} variant="default" size="xs" w="fit-content">
+      See the failed replica's console
+    </Button>
   );
 }
