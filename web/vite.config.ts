@@ -16,6 +16,9 @@ const gzipTwins: Plugin = {
   },
 };
 
+/** With every style that another overrides, so that those keep their order. */
+const SHARED = /node_modules[\\/]@(mantine|tabler|fontsource-variable)[\\/]|src[\\/](api|ui|theme)[\\/]/;
+
 export default defineConfig(({ command }) => ({
   plugins: [react(), gzipTwins],
   resolve: { alias: { "@": here("src") } },
@@ -28,6 +31,10 @@ export default defineConfig(({ command }) => ({
     reportCompressedSize: false,
     chunkSizeWarningLimit: 5000,
     license: { fileName: "licenses.md" },
-    rolldownOptions: { input: [here("index.html"), here("frame.html")] },
+    rolldownOptions: {
+      input: [here("index.html"), here("frame.html")],
+      // Left to itself the bundler makes a file of each shared component, and a page then needs dozens.
+      output: { codeSplitting: { groups: [{ name: "shared", test: SHARED }] } },
+    },
   },
 }));

@@ -1,6 +1,6 @@
 import { Anchor, Badge, Checkbox, Group, Text, UnstyledButton } from "@mantine/core";
 import { IconArrowDown, IconArrowUp } from "@tabler/icons-react";
-import type { ReactNode } from "react";
+import { memo, useDeferredValue, type ReactNode } from "react";
 import { Link } from "react-router";
 
 import { useMe } from "@/api/me";
@@ -64,7 +64,7 @@ export function TaskTable({ rows, columns, view, selection, empty }: Props) {
     title: "Actions",
     head: null,
     width: 42,
-    cell: (row) => <TaskActions task={row} inRow />,
+    cell: (row) => <RowMenu row={row} />,
   };
   const { mayChange } = useMe();
   return (
@@ -77,6 +77,16 @@ export function TaskTable({ rows, columns, view, selection, empty }: Props) {
     />
   );
 }
+
+/** Menus are slow to make, so the rows are shown first. */
+const RowMenu = memo(function RowMenu({ row }: { row: Row }) {
+  return useDeferredValue(true, false) && <TaskActions task={row} inRow />;
+});
+
+/** A row that has not changed stays the same object from one read to the next, and is not drawn again. */
+const FieldCell = memo(function FieldCell({ field, row }: { field: Field; row: Row }) {
+  return CELLS[field](row);
+});
 
 function columnFor(column: string, view: View): Column<Row> {
   const { kind, name } = readColumn(column);
@@ -116,7 +126,7 @@ function columnFor(column: string, view: View): Column<Row> {
       </UnstyledButton>
     ),
     cell: isField(column)
-      ? CELLS[column]
+      ? (row) => <FieldCell field={column} row={row} />
       : (row) =>
           kind === "param" ? (
             cut(row.parameters[column])
