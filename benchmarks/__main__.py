@@ -28,6 +28,8 @@ from benchmarks import (
 )
 from benchmarks.router import run as router
 from benchmarks.tracking import scalars
+from benchmarks.web import run as web
+from deploy.lab import browser
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
@@ -48,7 +50,7 @@ _LOADS = {
     "router": router.measure,
     "slurm-queries": slurm_queries.measure,
 }
-NAMES = (*_WITH_LABS, *_LOADS, "transfer")
+NAMES = (*_WITH_LABS, *_LOADS, "transfer", "web")
 
 
 def _machine() -> str:
@@ -78,6 +80,9 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument(
         "--split", action="store_true", help="run those loads with a process for each service"
     )
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="keep the installations of `web` here, and use them again"
+    )
     given = parser.parse_args()
     for name in set(given.names) - set(NAMES):
         parser.error(f'there is no benchmark "{name}"; there are {", ".join(NAMES)}')
@@ -93,12 +98,16 @@ def _measure(names: Collection[str], options: load.Options) -> Iterator[tuple[st
     yield from ((name, uvloop.run(measure(options))) for name, measure in _LOADS.items() if name in names)
     if "transfer" in names:
         yield "transfer", transfer.measure(options)
+    if "web" in names and (reason := browser.unavailable()):
+        load.say(f"Leaving out web: {reason}")
+    elif "web" in names:
+        yield "web", web.measure(options)
 
 
 def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Warm means with bytecode, as any installed package has.
     given = _arguments()
-    options = load.Options(given.scale, given.split)
+    options = load.Options(given.scale, given.split, given.keep)
     for name, rows in _measure(given.names or NAMES, options):
         print(_table(rows), end="\n\n", flush=True)
         if options == load.Options():  # The page describes no other run.

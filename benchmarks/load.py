@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class Options:
     """The share of the load to run, for profiling."""
     split: bool = False
     """A process for each service."""
+    keep: Path | None = field(default=None, compare=False)
+    """Where installations that take long to fill stay for the next run."""
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
@@ -143,11 +145,11 @@ def _cpu_seconds(home: Home) -> dict[str, float]:
     }
     for record in sorted(home.folder("run").iterdir()):
         daemon = psutil.Process(int(record.read_text().split()[0]))
-        used[record.name] = sum(daemon.cpu_times()[:4]) + sum(map(_own_seconds, daemon.children()))
+        used[record.name] = sum(daemon.cpu_times()[:4]) + sum(map(own_seconds, daemon.children()))
     return used
 
 
-def _own_seconds(process: psutil.Process) -> float:
+def own_seconds(process: psutil.Process) -> float:
     try:
         return sum(process.cpu_times()[:2])
     except psutil.NoSuchProcess:

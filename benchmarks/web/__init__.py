@@ -1,0 +1,1 @@
+"""How soon each page of the web UI is usable, at two sizes."""
