@@ -31,3 +31,12 @@ def axe(page):
 def overflow(page):
     """By how many pixels the page is wider than its window."""
     return page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
+
+
+def page_faults(visitor):
+    """All that is wrong with the page as it stands, and has gone wrong since the last call."""
+    wide = [f"{pixels} px too wide"] if (pixels := overflow(visitor.page)) else []
+    faults = [*axe_faults(visitor.page), *wide, *visitor.faults, *visitor.errors]
+    visitor.faults.clear()
+    visitor.errors.clear()
+    return faults

@@ -8,20 +8,15 @@ import re
 from pathlib import Path
 
 from tests.harness.browser import chromium
-from tests.web.checks import axe_faults, overflow
+from tests.web.checks import page_faults
 from tests.web.showcase.installation import MEMBERS, Showcase
 from tests.web.visitor import Visitor
 
 
-def photograph(visitor, path, file, whole=False):
+def photograph(visitor, file, whole=False):
     """Returns the page's faults."""
-    page = visitor.look_at(path)
-    page.screenshot(path=file, full_page=whole)
-    wide = [f"{pixels} px too wide"] if (pixels := overflow(page)) else []
-    faults = [*visitor.faults, *visitor.errors, *axe_faults(page), *wide]
-    visitor.faults.clear()
-    visitor.errors.clear()
-    return faults
+    visitor.page.screenshot(path=file, full_page=whole)
+    return page_faults(visitor)
 
 
 def main():
@@ -43,7 +38,8 @@ def main():
         )
         for path in args.paths:
             file = args.folder / "pictures" / f"{'-'.join(re.findall(r'[a-zA-Z0-9]+', path))}-{scheme}.png"
-            print(file, *photograph(visitor, path.format_map(showcase.ids), file, args.whole), sep="\n  ")
+            visitor.look_at(path.format_map(showcase.ids))
+            print(file, *photograph(visitor, file, args.whole), sep="\n  ")
 
 
 if __name__ == "__main__":

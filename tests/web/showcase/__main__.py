@@ -1,11 +1,8 @@
 """python -m tests.web.showcase FOLDER [--stop]"""
 
 import argparse
-import os
-import sys
 from pathlib import Path
 
-from crossdock_embedded import nats_server
 from tests.web.showcase.installation import Showcase
 
 parser = argparse.ArgumentParser(description="Start Crossdock in a folder, and fill it the first time.")
@@ -13,7 +10,6 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("--stop", action="store_true", help="end its jobs and stop it; the data stays")
 args = parser.parse_args()
 
-os.environ["PATH"] += f":{nats_server.program(Path(sys.prefix) / 'programs', print).parent}"
 showcase = Showcase(args.folder.resolve())
 if args.stop:
     showcase.stop()

@@ -1,6 +1,7 @@
 """Starts the showcase, fills it the first time, and stops it with all its jobs."""
 
 import json
+import os
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from crossdock._api import Api
 from crossdock._credentials import Credentials
+from crossdock_embedded import addresses, nats_server
 from crossdock_embedded.home import Home
 from tests.harness.stack import ENDED, Stack
 from tests.harness.waiting import wait_until
@@ -28,8 +30,10 @@ _WEBHOOKS = {"CROSSDOCK_WEBHOOK_NETWORKS": "127.0.0.1/32", "CROSSDOCK_WEBHOOK_RE
 class Showcase:
     """`tokens` is by user, and `ids` by the names that content.py gives to what it makes."""
 
-    def __init__(self, folder, **options):
-        self.folder, self.stack = folder, Stack(folder, env=_WEBHOOKS, **options)
+    def __init__(self, folder):
+        nats = nats_server.program(Path(sys.prefix) / "programs", print)
+        env = _WEBHOOKS | {"PATH": f"{os.environ['PATH']}:{nats.parent}"}
+        self.folder, self.stack = folder, Stack(folder, env=env)
         self._record = folder / "showcase.json"
         record = json.loads(self._record.read_text()) if self._record.exists() else {}
         self.url, self.tokens, self.ids = record.get("url"), record.get("tokens", {}), record.get("ids", {})
@@ -52,12 +56,13 @@ class Showcase:
         self._set_going()
 
     def stop(self):
-        if not Home(self.stack.home).occupant():
+        if not (home := Home(self.stack.home)).occupant():
             self.stack.start()
         try:
             for user in self.tokens.keys() & {"ada", "mira", "tomas"}:
                 self._end_work(self.api(user))
-            wait_until(lambda: not any(each["used"]["cpu"] for each in self.api().pages("/clusters")))
+            self._end_work(operator := Api(Credentials(self.url, addresses.load(home).operator_token)))
+            wait_until(lambda: not any(each["used"]["cpu"] for each in operator.pages("/clusters")))
         finally:
             self.stack.stop()
 
@@ -93,3 +98,13 @@ class Showcase:
         for status in ("queued", "pending", "running"):
             for task in list(api.pages("/tasks", {"status": status})):
                 api.post(f"/tasks/{task['id']}/abort")
+
+
+@contextmanager
+def running_showcase(folder):
+    showcase = Showcase(folder)
+    try:
+        showcase.start()
+        yield showcase
+    finally:
+        showcase.stop()
