@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 WEB := $(BIN)/python -m deploy.lab.web
 SIDE_BY_SIDE := --no-print-directory --jobs 2
 
-.PHONY: demo lab-demo lab-pipeline lab-borrowing examples gpu-check vllm-check web web-if-possible test test-web test-slow lint lint-python lint-web format bench contracts baseline lock setup
+.PHONY: demo lab-demo lab-pipeline lab-borrowing examples gpu-check vllm-check web web-if-possible chromium screenshots test test-web test-slow lint lint-python lint-web format bench contracts baseline lock setup
 
 demo: web-if-possible ## Fine-tune, serve and call a model on this machine
 	$(BIN)/crossdock demo
@@ -34,14 +34,20 @@ web: $(READY) ## Build the web UI into the gateway's package, if web/ has change
 web-if-possible: $(READY)
 	$(WEB) build --if-possible
 
+chromium: $(READY)
+	$(BIN)/python -m tests.harness.browser
+
+screenshots: chromium web ## A picture of every page with real data, light and dark, in screenshots/
+	$(BIN)/python -m tests.web.tour screenshots
+
 test-web: $(READY)
 	$(WEB) test
 
 test: $(READY)
-	$(MAKE) $(SIDE_BY_SIDE) web test-web
+	$(MAKE) $(SIDE_BY_SIDE) chromium web test-web
 	$(PYTEST) -m "not slow"
 
-test-slow: web
+test-slow: chromium web
 	$(PYTEST) -m slow
 
 lint: $(READY)

@@ -11,7 +11,7 @@ import pytest
 
 from deploy.lab import s3
 
-pytestmark = pytest.mark.timeout(1200)
+pytestmark = [pytest.mark.labs, pytest.mark.timeout(1200)]  # One lane, since each takes both cores.
 
 ANSWER = r"A: [^\n]*Brindlemark"
 

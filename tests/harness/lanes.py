@@ -15,7 +15,7 @@ import pytest
 
 LABS = "labs"
 _TESTS = Path(__file__).parents[1]
-_LAB_FOLDERS = {"backends", "end_to_end", "groups", "kubernetes", "recovery", "relay", "slurm"}
+_LAB_FOLDERS = {"backends", "groups", "kubernetes", "recovery", "slurm"}
 _LAB_FIXTURES = {"k8s_lab", "slurm_lab"}
 
 
