@@ -41,9 +41,9 @@ class Stack:
         if not self.home.exists():
             Home(self.home).create()
             addresses.save(Home(self.home), addresses.State(ports={part: next(PORTS) for part in PARTS}))
-        self._crossdock(
+        self.printed = self._crossdock(
             "up", "--detach", "--home", self.home, *self._options, env=self._bare_env | self._server_env
-        )
+        ).stdout
         state = addresses.load(Home(self.home))
         self.url, self.router_url = state.url("gateway"), state.url("inference-router")
         self.database_url, self.nats_url = state.database_url, state.nats_url

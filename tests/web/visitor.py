@@ -65,7 +65,7 @@ class Visitor:
 
     def _on_request(self, request):
         host = urlsplit(request.url).hostname
-        if host and host != "127.0.0.1" and not host.endswith(".localhost"):
+        if host and host != urlsplit(self.url).hostname and not host.endswith(".localhost"):
             self.faults.append(f"a request to another host: {request.url}")
         if not _STAYS_OPEN.search(request.url):
             self._loading.add(request)
