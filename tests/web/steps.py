@@ -76,7 +76,7 @@ class Steps:
         self.choose("Engine", engine)
         self.choose("Queue", queue)
         self.hands.press(self.find("button", "Deploy"))
-        expect(self.page.get_by_role("main").get_by_text("Active", exact=True).first).to_be_visible(
+        expect(self.page.get_by_role("main").get_by_text("active", exact=True).first).to_be_visible(
             timeout=self.timeout
         )
 
