@@ -38,7 +38,7 @@ def test_markup_in_names_logs_and_values_is_shown_as_it_is(stack, visitor):
     for path in ("/projects", "/tasks", f"/models/{model.id}", *(f"/tasks/{task_id}/{tab}" for tab in tabs)):
         page = visitor.look_at(path)
 
-        expect(page.get_by_text(MARKUP).last).to_be_visible()
+        expect(page.get_by_text(MARKUP).filter(visible=True).last).to_be_visible()
         assert not page.locator(".planted").count(), path
 
 
