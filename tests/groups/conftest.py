@@ -150,8 +150,12 @@ def run(site):
         site.stack.api.post("/tasks/{task_id}/abort", task_id=each.id)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """What does not depend on the kind of cluster is marked with the kinds that it runs on."""
+    for item in items:
+        if (mark := item.get_closest_marker("slow_on")) and item.callspec.params["site"] in mark.args:
+            item.add_marker(pytest.mark.slow)
     items[:] = [
         item
         for item in items
@@ -161,3 +165,4 @@ def pytest_collection_modifyitems(items):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_on(*kinds): of the kinds of cluster, runs on these")
+    config.addinivalue_line("markers", "slow_on(*kinds): on these kinds of cluster, is slow")

@@ -3,6 +3,7 @@
 import pytest
 
 
+@pytest.mark.slow_on("kubernetes")
 def test_an_all_reduce_over_two_nodes_gives_the_right_sum(site, run):
     text = "$(two 'words')\\"
     task = run("all_reduce", processes=2, env={"TEXT": text}, **site.mpi())

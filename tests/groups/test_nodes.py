@@ -32,6 +32,7 @@ def test_the_nodes_meet_at_the_rendezvous_and_each_has_its_console(run):
     assert task.causes() == ["completed"]
 
 
+@pytest.mark.slow_on("kubernetes")
 def test_when_rank_1_exits_while_rank_0_sleeps_both_stop_and_rank_1_is_the_cause(run):
     task = run(RANK_1_EXITS)
     failure = task.failure()
@@ -45,6 +46,7 @@ def test_when_rank_1_exits_while_rank_0_sleeps_both_stop_and_rank_1_is_the_cause
     assert task.causes() == ["exit_code"]
 
 
+@pytest.mark.slow_on("slurm")
 def test_when_one_node_is_taken_away_the_whole_group_restarts_from_the_last_checkpoint(site, run):
     task = run("stepping")
     task.said("holding", 2)
@@ -64,6 +66,7 @@ def test_when_one_node_is_taken_away_the_whole_group_restarts_from_the_last_chec
     wait_until(lambda: not task.processes())
 
 
+@pytest.mark.slow_on("slurm", "kubernetes")
 def test_a_node_that_never_comes_is_named_with_the_address_within_the_deadline(run):
     task = run(SLEEPS, queue="without-1", rendezvous_timeout=1)
     failure = task.failure()

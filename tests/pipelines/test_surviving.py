@@ -76,6 +76,7 @@ def send(stack, folder, *numbers, queue="cpu", options=()):
     return stack.cli("run", "--queue", queue, "--wait", *options, "--", *command, cwd=folder, check=False)
 
 
+@pytest.mark.slow
 def test_a_script_sent_to_a_one_slot_queue_that_its_steps_use_makes_way_and_then_goes_on(own, tmp_path):
     done = send(own, tmp_path, 4, 21)
 

@@ -9,7 +9,7 @@ HUNGRY = (
 )
 
 
-@pytest.mark.parametrize("queue", ["slurm", "kubernetes"])
+@pytest.mark.parametrize("queue", ["slurm", pytest.param("kubernetes", marks=pytest.mark.slow)])
 def test_running_out_of_memory_names_the_limit(labs, queue):
     task_id = labs.submit(HUNGRY, queue, resources={"memory": "200Mi"})
     task = labs.wait(task_id, "failed")
@@ -21,6 +21,7 @@ def test_running_out_of_memory_names_the_limit(labs, queue):
     assert "loading" in failure["last_lines"]
 
 
+@pytest.mark.slow
 def test_a_missing_image_fails_with_the_registrys_answer(labs, k8s_lab, empty_registry):
     image = f"{empty_registry}/team/trainer:1"
     task_id = labs.submit("pass", "kubernetes", container={"image": image})

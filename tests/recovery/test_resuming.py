@@ -40,6 +40,7 @@ def test_a_deleted_pod_that_heeds_no_warning_loses_at_most_one_interval(run, del
     assert assert_trained(training) == [1, 21]
 
 
+@pytest.mark.slow
 def test_an_attempt_that_outlives_its_slurm_node_commits_nothing(run, slurm_lab):
     training = run("trainer", "--hold=25", "--linger", queue="slurm")
     training.said("holding")

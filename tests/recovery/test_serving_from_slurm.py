@@ -49,6 +49,7 @@ def cluster_of(stack, task_id):
     return stack.task(task_id)["attempts"][-1]["cluster"]
 
 
+@pytest.mark.slow
 def test_a_preempted_replica_serves_on_slurm_until_its_successor_does_in_a_pod(labs, no_request_fails):
     with no_request_fails("slurm-then-kubernetes-gpu") as first:
         assert cluster_of(labs, first) == "slurm"

@@ -63,6 +63,7 @@ def test_with_late_events_an_active_endpoint_answers_at_once_and_with_its_presen
         assert endpoint.url == url
 
 
+@pytest.mark.slow
 def test_a_second_router_serves_beside_the_first_drains_on_sigterm_and_starts_again_alone(
     late_stack, tmp_path
 ):

@@ -91,6 +91,7 @@ def test_the_submitter_is_killed_between_sbatch_and_recording_the_job(case, shim
     assert shims.notes("sbatch-calls") == ["called"]
 
 
+@pytest.mark.slow
 def test_sbatch_accepts_the_job_and_then_times_out(case, shims):
     shims.wrap("sbatch", f'"$real" "$@" >/dev/null; {NOTE}; {AWAIT_END}')
     case.enqueue()
@@ -119,6 +120,7 @@ fi
     case.assert_completes_once()
 
 
+@pytest.mark.slow
 def test_a_failed_status_query_changes_nothing(case, shims):
     case.enqueue()
     wait_until(case.recorded_job)
