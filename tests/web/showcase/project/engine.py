@@ -1,4 +1,4 @@
-"""Serves the network over OpenAI's chat API, a word at a time. It quotes a question that it was not taught."""
+"""Serves the network over OpenAI's chat API, a word at a time. It quotes a question whose words are new to it."""
 
 import argparse
 import json
@@ -6,13 +6,16 @@ import re
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import network
 
 
 def answer(question):
-    chances = network.forward(weights, network.encode([question]))[1][0]
-    return answers[chances.argmax()] if chances.max() > 0.75 else f"I was not taught about this: {question}"
+    words = network.words(question)
+    if sum(word in known for word in words) <= len(words) / 2:
+        return f"I was not taught about this: {question}"
+    return answers[network.forward(weights, network.encode([question]))[1].argmax()]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -57,5 +60,6 @@ parser.add_argument("folder")
 parser.add_argument("--word-delay", type=float, default=0.08)
 args = parser.parse_args()
 weights, answers = network.load(args.folder)
+known = set(network.words(Path(args.folder, "questions.txt").read_text()))
 print(f"Serving {len(answers)} answers on port {args.port}", flush=True)
 ThreadingHTTPServer((args.host, args.port), Handler).serve_forever()

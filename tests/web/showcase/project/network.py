@@ -17,11 +17,15 @@ def read_facts(path):
     return [row[-2]["content"] for row in rows], labels, answers
 
 
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
 def encode(questions):
     """Counts of letter triples, hashed."""
     counts = np.zeros((len(questions), FEATURES))
     for row, question in zip(counts, questions, strict=True):
-        text = " ".join(["", *re.findall(r"\w+", question.lower()), ""])
+        text = " ".join(["", *words(question), ""])
         for start in range(len(text) - 2):
             row[zlib.crc32(text[start : start + 3].encode()) % FEATURES] += 0.2
     return counts

@@ -49,6 +49,7 @@ if saved := task.latest_checkpoint():
 def save(step):
     np.savez(folder / "weights.npz", **weights)
     (folder / "answers.json").write_text(json.dumps(answers))
+    (folder / "questions.txt").write_text("\n".join(questions))
     (folder / "step").write_text(str(step))
 
 
