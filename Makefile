@@ -35,7 +35,7 @@ web-if-possible: $(READY)
 	$(WEB) build --if-possible
 
 chromium: $(READY)
-	$(BIN)/python -m tests.harness.browser
+	$(BIN)/python -m deploy.lab.browser
 
 screenshots: chromium web ## A picture of every page with real data, light and dark, in screenshots/
 	$(BIN)/python -m tests.web.tour screenshots

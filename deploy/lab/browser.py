@@ -1,4 +1,4 @@
-"""Debian's Chromium, through Playwright. It can reach nothing but this machine's loopback."""
+"""Debian's Chromium, through Playwright. It can reach nothing but one of this machine's addresses."""
 
 import os
 import shutil
@@ -17,7 +17,6 @@ _OFFLINE = [
     "--disable-quic",
     "--disable-sync",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE *.localhost, EXCLUDE 127.0.0.1",
 ]
 
 
@@ -27,13 +26,25 @@ def unavailable() -> str | None:
     return "Chromium is not on PATH, and only root on Debian can install it"
 
 
-@contextmanager
-def running() -> Iterator["Browser"]:
-    from playwright.sync_api import sync_playwright
-
+def install() -> None:
+    """The Makefile does this before the tests' lanes start, since a new package can upset a running lab."""
     if not shutil.which("chromium"):
         programs.debian("chromium")
+
+
+@contextmanager
+def running(address: str = "127.0.0.1") -> Iterator["Browser"]:
+    from playwright.sync_api import sync_playwright
+
+    install()
+    hosts = f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE *.localhost, EXCLUDE {address}"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_OFFLINE)
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[*_OFFLINE, hosts]
+        )
         yield browser
         browser.close()
+
+
+if __name__ == "__main__" and not unavailable():
+    install()

@@ -5,10 +5,10 @@ import pytest
 from deploy.lab import browser
 
 
-def chromium():
+def chromium(address="127.0.0.1"):
     if reason := browser.unavailable():
         pytest.skip(reason)
-    return browser.running()
+    return browser.running(address)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Every page, with real data: it loads with no error, passes axe, and fits in 1280 px."""
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.web import tour
 from tests.web.checks import page_faults
@@ -46,7 +47,6 @@ def test_another_teams_ids_are_not_found(showcase, visit):
     for path in (
         "/tasks/{baseline}/console",
         "/tasks/{draft}/edit",
-        "/compare?task={baseline}&task={slow}",
         "/models/{model}",
         "/datasets/{dataset}",
         "/endpoints/{endpoint}",
@@ -57,3 +57,8 @@ def test_another_teams_ids_are_not_found(showcase, visit):
         visitor.page.get_by_role("alert").get_by_text("Not found", exact=True).first.wait_for()
 
         assert "veloria" not in visitor.page.get_by_role("main").inner_text().lower()
+
+    page = visitor.look_at("/compare?task={baseline}&task={vision}".format_map(showcase.ids))
+    expect(page.get_by_role("button", name="Take it out")).to_have_count(1)
+    expect(page.get_by_role("main")).to_contain_text("Reserved")
+    expect(page.get_by_role("main")).not_to_contain_text("Baseline")
