@@ -75,6 +75,9 @@ export function shape({
   return parts.filter(Boolean).join(" · ") || NONE;
 }
 
+/** For sorting: "layer 2" comes before "layer 10". */
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
+
 export const shortId = (id: string) => id.slice(0, 8);
 
 /** The API's messages start in lower case and have no full stop. */

@@ -4,7 +4,7 @@ import { useQuery } from "@tanstack/react-query";
 
 import { download } from "@/api/downloads";
 import { Chart } from "@/charts/Chart";
-import { boundaries, spliced } from "@/parts/curves/panels";
+import { boundaries } from "@/parts/curves/panels";
 import { curvesQuery } from "@/parts/curves/reading";
 import { useZooms } from "@/parts/curves/useZooms";
 import { useAction } from "@/ui/actions";
@@ -65,7 +65,7 @@ export default function MachineTab({ task }: { task: Task }) {
         </Button>
       </Group>
       <SimpleGrid cols={{ base: 1, md: 2 }}>
-        {measuresOf(whole.data).map(({ name, about, format, curves }) => (
+        {measuresOf(whole.data, detail.data).map(({ name, about, format, curves }) => (
           <Section key={name} title={name} about={about}>
             <Chart
               label={name}
@@ -78,10 +78,8 @@ export default function MachineTab({ task }: { task: Task }) {
               lines={curves.map((curve) => ({
                 label: sourceOf(curve),
                 filled: curves.length === 1,
-                ...spliced(
-                  curve,
-                  detail.data?.find(({ title, series }) => title === curve.title && series === curve.series),
-                ),
+                x: curve.steps,
+                y: curve.values,
               }))}
             />
           </Section>

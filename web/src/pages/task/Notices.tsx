@@ -23,7 +23,7 @@ export function Notices({ task, brief }: { task: Task; brief: boolean }) {
   return (
     <>
       {status === "failed" && failure && (
-        <FailureNotice failure={brief ? { ...failure, last_lines: [] } : failure}>
+        <FailureNotice failure={failure} open={!brief}>
           {!brief && (
             <Text size="sm">
               <Anchor component={Link} to={`/tasks/${task.id}/console`}>
@@ -71,7 +71,7 @@ function Running({ task }: { task: Task }) {
       <Notice tone="wait" title={<Prose text={sentence(reason)} />}>
         {by && (
           <Text size="sm">
-            It is stopped <Ago time={by} />, unless it ends before that.
+            It will be stopped <Ago time={by} />, unless it ends before that.
             {attempt?.checkpoint_step != null &&
               ` Its last checkpoint is of step ${attempt.checkpoint_step}.`}
           </Text>

@@ -7,7 +7,7 @@ import { metricsQuery } from "@/parts/curves/reading";
 import { withQuery } from "@/ui/address";
 import { Empty } from "@/ui/Empty";
 import { Facts } from "@/ui/Facts";
-import { count, figure, moment, shape } from "@/ui/format";
+import { byName, count, figure, moment, shape } from "@/ui/format";
 import { Loaded } from "@/ui/Loaded";
 import { Section, Stat } from "@/ui/Section";
 import { Name, Table } from "@/ui/Table";
@@ -102,7 +102,10 @@ function Latest({ task, series }: { task: Task; series: Got<"SeriesState">[] }) 
       />
     );
   return (
-    <Shortened items={series} step={10}>
+    <Shortened
+      items={[...series].sort((a, b) => byName(a.title, b.title) || byName(a.series, b.series))}
+      step={10}
+    >
       {(rows) => (
         <Table
           label="Latest metrics"

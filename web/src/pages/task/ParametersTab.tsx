@@ -5,6 +5,7 @@ import type { Got } from "@/api/types";
 import { useQueryState } from "@/ui/address";
 import { Copy, Snippet } from "@/ui/Copy";
 import { Empty } from "@/ui/Empty";
+import { byName } from "@/ui/format";
 import { Prose } from "@/ui/Notice";
 import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
@@ -24,7 +25,9 @@ export default function ParametersTab({ task }: { task: Task }) {
   const matches = (text: string) => text.toLowerCase().includes(filter.toLowerCase());
   const all = Object.entries(task.parameters).map(([section, parameters]) => ({
     section,
-    rows: Object.entries(parameters).map(([name, parameter]) => ({ ...parameter, name })),
+    rows: Object.entries(parameters)
+      .map(([name, parameter]) => ({ ...parameter, name }))
+      .sort((a, b) => byName(a.name, b.name)),
   }));
   const sections = all
     .map(({ section, rows }) => ({

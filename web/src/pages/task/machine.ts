@@ -1,11 +1,13 @@
 /** Sorts the machine's samples into charts, each in one unit. Pure. */
 import type { Got } from "@/api/types";
-import { bytes, figure } from "@/ui/format";
+import { spliced } from "@/parts/curves/panels";
+import { figure } from "@/ui/format";
 
 type Curve = Got<"Curve">;
 
 const percent = (value: number) => `${figure(value, 3)}%`;
-const gibibytes = (value: number) => bytes(value * 2 ** 30);
+const gibibytes = (value: number) => `${figure(value, 3)} GiB`;
+const mebibytes = (value: number) => `${figure(value, 3)} MiB`;
 const cores = (value: number) => `${figure(value, 3)} ${value === 1 ? "core" : "cores"}`;
 
 const MEASURES = new Map([
@@ -29,10 +31,28 @@ export interface Measure {
 const keyOf = ({ title, series }: Curve) => `${title.replace(":monitor:", "")} ${series.split("/").at(-1)}`;
 
 /** A measure of a later release gets a plain chart. */
-export function measuresOf(curves: Curve[]): Measure[] {
+export function measuresOf(whole: Curve[], detail: Curve[] = []): Measure[] {
+  const curves = whole.map((curve) => {
+    const { x, y } = spliced(
+      curve,
+      detail.find(({ title, series }) => title === curve.title && series === curve.series),
+    );
+    return { ...curve, steps: x, values: y as Curve["values"] };
+  });
   return [...new Set([...MEASURES.keys(), ...curves.map(keyOf)])]
     .map((key) => ({ name: key, ...MEASURES.get(key), curves: curves.filter((each) => keyOf(each) === key) }))
-    .filter((measure) => measure.curves.length);
+    .filter((measure) => measure.curves.length)
+    .map(inFittingUnit);
+}
+
+function inFittingUnit(measure: Measure): Measure {
+  const small = measure.curves.every(({ values }) => values.every((value) => Number(value) < 1));
+  if (measure.format !== gibibytes || !small) return measure;
+  const curves = measure.curves.map((each) => ({
+    ...each,
+    values: each.values.map((value) => Number(value) * 1024),
+  }));
+  return { ...measure, curves, format: mebibytes };
 }
 
 /** `node0/gpu1/use_percent` is "node 0, GPU 1". */

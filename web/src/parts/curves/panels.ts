@@ -2,6 +2,7 @@
 import type { Got } from "@/api/types";
 import type { Line } from "@/charts/lines";
 import type { Marker, Range } from "@/charts/plotting";
+import { byName } from "@/ui/format";
 
 export interface Panel {
   name: string;
@@ -11,7 +12,6 @@ export interface Panel {
 }
 
 const MOST_LINES = 20;
-const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 /** One task gets a chart for each title. Several get one for each series, with a line for each task. */
 export function panelsOf(tasks: Got<"SeriesState">[][], filter: string): Panel[] {

@@ -24,6 +24,11 @@ interface Props {
 const ROW_HEIGHT = 20;
 const NEAR = 1200;
 
+const isAtEnd = ({ scrollTop, scrollHeight, clientHeight }: Element) =>
+  scrollHeight - clientHeight - scrollTop < 4;
+const leftTheEnd = (element: Element, lastTop: number) =>
+  element.scrollTop < lastTop - 1 && !isAtEnd(element);
+
 export function Lines({ rows, held, target, following, onFollow, onView, sought, times, wrap }: Props) {
   const scroller = useRef<HTMLDivElement>(null);
   const list = useVirtualizer({
@@ -31,7 +36,8 @@ export function Lines({ rows, held, target, following, onFollow, onView, sought,
     getScrollElement: () => scroller.current,
     getItemKey: useCallback((index: number) => rows[index]!.number, [rows]),
     estimateSize: () => ROW_HEIGHT,
-    anchorTo: "end",
+    // This keeps the row that is being read in its place as others come and go.
+    anchorTo: following ? "start" : "end",
     overscan: 20,
     paddingStart: 6,
     paddingEnd: 8,
@@ -56,18 +62,17 @@ export function Lines({ rows, held, target, following, onFollow, onView, sought,
   };
   useLayoutEffect(() => {
     const element = scroller.current!;
-    if (!following || element.scrollTop < lastTop.current - 1) return; // The reader may just have scrolled.
+    if (!following || leftTheEnd(element, lastTop.current)) return; // Its scroll event is yet to come.
     element.scrollTop = element.scrollHeight;
     lastTop.current = element.scrollTop;
   });
   useEffect(tell);
 
   const onScroll = () => {
-    const { scrollTop, scrollHeight, clientHeight } = scroller.current!;
-    const atEnd = scrollHeight - clientHeight - scrollTop < 4;
-    if (following && !atEnd && scrollTop < lastTop.current - 1) onFollow(false);
-    else if (!following && atEnd && !target && held.after >= held.total) onFollow(true);
-    lastTop.current = scrollTop;
+    const element = scroller.current!;
+    if (following && leftTheEnd(element, lastTop.current)) onFollow(false);
+    else if (!following && !target && isAtEnd(element) && held.after >= held.total) onFollow(true);
+    lastTop.current = element.scrollTop;
     tell();
   };
 

@@ -31,16 +31,16 @@ interface Props {
 /** The lines of the whole console that hold a text, from its start. */
 export function Matches({ taskId, asked, sought, visible, line, onPick, onDownload, ref }: Props) {
   const [wanted, setWanted] = useState(STEP);
-  const { entries, after, total, error } = useSearch(taskId, asked, wanted, visible);
+  const { entries, dropped, after, total, error } = useSearch(taskId, asked, wanted, visible);
   const rows = useMemo(() => rowsOf(entries), [entries]);
   const whole = total !== null && after >= total;
-  const searching = !whole && !error && entries.length < wanted;
+  const searching = !whole && !error && dropped + entries.length < wanted;
 
   const step = (by: 1 | -1) => {
     const order = by > 0 ? rows : [...rows].reverse();
     const next = order.find(({ number }) => line === undefined || (number - line) * by > 0) ?? order[0];
     if (next) onPick(next.number);
-    if (next === rows.at(-1) && !whole && !searching) setWanted(Math.min(wanted + STEP, MOST));
+    if (next === rows.at(-1) && !whole && !searching) setWanted(wanted + STEP);
   };
   useImperativeHandle(ref, () => ({ step }));
 
@@ -49,10 +49,11 @@ export function Matches({ taskId, asked, sought, visible, line, onPick, onDownlo
       <Group gap="xs" px="sm" py={4} wrap="nowrap">
         {searching && <Loader size={14} aria-hidden />}
         <Text size="sm" role="status" mr="auto">
+          {dropped > 0 && "The last "}
           {whole && !rows.length ? "No line matches" : plural(rows.length, "matching line")}
-          {!whole && total !== null && ` in the first ${count(after)} of ${count(total)}`}
+          {!whole && total !== null && ` in the first ${count(after)}  of ${count(total)} lines`}
         </Text>
-        {!whole && !searching && wanted < MOST && (
+        {!whole && !searching && (
           <Button variant="default" size="compact-xs" onClick={() => setWanted(wanted + STEP)}>
             Find more
           </Button>
@@ -114,25 +115,37 @@ function around(text: string, sought: RegExp): string {
 
 interface Found {
   entries: Entry[];
+  /** How many earlier ones have made room for these. */
+  dropped: number;
   after: number;
   total: number | null;
   error?: Error;
 }
 
 function useSearch(taskId: string, asked: Asked, wanted: number, visible: boolean): Found {
-  const [found, setFound] = useState<Found>({ entries: [], after: 0, total: null });
+  const [found, setFound] = useState<Found>({ entries: [], dropped: 0, after: 0, total: null });
   const latest = useRef(found);
   useEffect(() => {
     const leaving = new AbortController();
     const { signal } = leaving;
     const search = async () => {
-      while (latest.current.entries.length < wanted) {
-        const { entries, after } = latest.current;
-        const page = await readPage(taskId, { ...asked, after, limit: wanted - entries.length }, signal);
-        signal.throwIfAborted();
-        setFound(
-          (latest.current = { entries: [...entries, ...page.lines], after: page.after, total: page.total }),
+      while (latest.current.dropped + latest.current.entries.length < wanted) {
+        const { entries, dropped, after } = latest.current;
+        const page = await readPage(
+          taskId,
+          { ...asked, after, limit: wanted - dropped - entries.length },
+          signal,
         );
+        signal.throwIfAborted();
+        const all = [...entries, ...page.lines];
+        const over = Math.max(0, all.length - MOST);
+        latest.current = {
+          entries: all.slice(over),
+          dropped: dropped + over,
+          after: page.after,
+          total: page.total,
+        };
+        setFound(latest.current);
         if (page.after < page.total) continue;
         if (page.ended) return;
         await pause(LOOK_AGAIN, signal);

@@ -1,5 +1,7 @@
 /** Reads a reported table, in the format that docs/plots.md gives. Pure. */
 
+import { byName } from "@/ui/format";
+
 export type Cell = string | number | boolean | null;
 
 export interface Reported {
@@ -25,15 +27,13 @@ export function tableIn(json: string): Reported | null {
   }
 }
 
-const byText = new Intl.Collator("en", { numeric: true }).compare;
-
 /** Missing values and NaN come last either way. */
 export function sortedBy(rows: Cell[][], column: number, direction: 1 | -1): Cell[][] {
   const missing = (cell: Cell | undefined) => Number(cell == null || Number.isNaN(cell));
   return [...rows].sort(({ [column]: a }, { [column]: b }) => {
     if (missing(a) || missing(b)) return missing(a) - missing(b);
     const numbers = !Number.isNaN(Number(a) - Number(b));
-    return direction * (numbers ? Number(a) - Number(b) : byText(String(a), String(b)));
+    return direction * (numbers ? Number(a) - Number(b) : byName(String(a), String(b)));
   });
 }
 

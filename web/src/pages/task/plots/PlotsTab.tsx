@@ -8,7 +8,7 @@ import type { Got } from "@/api/types";
 import { useQueryState } from "@/ui/address";
 import { Snippet } from "@/ui/Copy";
 import { Empty } from "@/ui/Empty";
-import { count } from "@/ui/format";
+import { byName, count } from "@/ui/format";
 import { Loaded, More } from "@/ui/Loaded";
 import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
@@ -104,8 +104,6 @@ export default function PlotsTab({ task }: { task: Task }) {
   );
 }
 
-const byName = new Intl.Collator("en", { numeric: true }).compare;
-
 function seriesOf(plots: Got<"Plot">[]): Series[] {
   const all = new Map<string, Series>();
   for (const plot of [...plots].sort((a, b) => a.iteration - b.iteration)) {
@@ -114,5 +112,6 @@ function seriesOf(plots: Got<"Plot">[]): Series[] {
     if (!all.has(key)) all.set(key, { key, name, plots: [] });
     all.get(key)!.plots.push(plot);
   }
-  return [...all.values()].sort((a, b) => byName(a.name, b.name));
+  const rank = ({ plots }: Series) => Object.keys(KINDS).indexOf(plots[0]!.kind);
+  return [...all.values()].sort((a, b) => rank(a) - rank(b) || byName(a.name, b.name));
 }

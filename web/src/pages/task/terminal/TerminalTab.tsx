@@ -1,13 +1,13 @@
 import { Button, Group, NativeSelect, Stack } from "@mantine/core";
 import { IconLock, IconTerminal2 } from "@tabler/icons-react";
-import { lazy, useState } from "react";
+import { lazy, Suspense, useState } from "react";
 
 import { answer, api } from "@/api/client";
 import { useMe } from "@/api/me";
 import { useLivePages } from "@/api/queries";
 import { Empty } from "@/ui/Empty";
 import { sentence } from "@/ui/format";
-import { Loaded, More } from "@/ui/Loaded";
+import { Loaded, Loading, More } from "@/ui/Loaded";
 import { Section } from "@/ui/Section";
 import { Status } from "@/ui/Status";
 import { Table } from "@/ui/Table";
@@ -19,7 +19,12 @@ const ShellView = lazy(() => import("./ShellView"));
 
 export default function TerminalTab({ task }: { task: Task }) {
   const [node, setNode] = useState<number | null>(null);
-  if (node !== null) return <ShellView taskId={task.id} node={node} onDone={() => setNode(null)} />;
+  if (node !== null)
+    return (
+      <Suspense fallback={<Loading />}>
+        <ShellView taskId={task.id} node={node} onDone={() => setNode(null)} />
+      </Suspense>
+    );
   return (
     <Stack>
       <Section>

@@ -9,13 +9,16 @@ import { STYLE_NONCE } from "@/theme/nonce";
 function createElement(tag: string): HTMLElement {
   const element = document.createElement(tag);
   if (tag === "style") element.nonce = STYLE_NONCE;
-  // The policy refuses a `style` attribute, which is how xterm colours a cell, but not the same through `style`.
-  if (tag === "span")
-    element.setAttribute = (name, value) => {
-      if (name === "style") element.style.cssText = value;
-      else Element.prototype.setAttribute.call(element, name, value);
-    };
   return element;
+}
+
+/**
+ * xterm colours a cell through its `style` attribute, which the policy refuses, and makes its cells with the
+ * page's own document whatever the override. The same declarations are allowed through `style.cssText`.
+ */
+function setAttribute(this: HTMLSpanElement, name: string, value: string) {
+  if (name === "style") this.style.cssText = value;
+  else Element.prototype.setAttribute.call(this, name, value);
 }
 
 const documentOverride = new Proxy(document, {
@@ -32,6 +35,7 @@ const FONT = "'JetBrains Mono Variable', ui-monospace, monospace";
 export const fontLoaded = () => document.fonts.load(`13px ${FONT}`).catch(() => {});
 
 export function openScreen(holder: HTMLElement): { terminal: Terminal; dispose: () => void } {
+  HTMLSpanElement.prototype.setAttribute = setAttribute;
   const terminal = new Terminal({
     documentOverride,
     fontFamily: FONT,
@@ -58,6 +62,7 @@ export function openScreen(holder: HTMLElement): { terminal: Terminal; dispose: 
     dispose() {
       resizing.disconnect();
       terminal.dispose();
+      Reflect.deleteProperty(HTMLSpanElement.prototype, "setAttribute");
     },
   };
 }
