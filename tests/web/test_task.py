@@ -131,7 +131,9 @@ def test_a_waiting_task_says_who_holds_its_room_and_a_preempted_one_is_warned(st
             "teams": {"default": {"queues": ["one"]}},
         }
     )
-    deaf = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); print('deaf', flush=True); time.sleep(600)"
+    deaf = (
+        "import signal, time; signal.signal(15, signal.SIG_IGN); print('deaf', flush=True); time.sleep(600)"
+    )
     holder = stack.submit(deaf, queue="one", name="Holder", time_limit="2h")
     stack.wait(holder, "running")
     page = visit(stack.url, stack.api).page
@@ -142,9 +144,25 @@ def test_a_waiting_task_says_who_holds_its_room_and_a_preempted_one_is_warned(st
     expect(notice).to_contain_text("if each task runs to its time limit")
 
     notice.get_by_role("link", name="Holder").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Holder")
     page.get_by_role("link", name="Console").click()
     expect(page.get_by_role("log")).to_contain_text("deaf")
     stack.submit(["true"], queue="one", priority=10)
     expect(notice).to_contain_text("Being preempted")
     expect(notice).to_contain_text("It will be stopped")
     axe(page)
+
+
+@pytest.mark.slow
+def test_a_workbench_is_opened_at_its_own_address_once_it_has_announced_itself(stack, visitor):
+    task = stack.wait(stack.submit(["sleep", "600"], system_tags=["workbench"]), "running")
+    page = visitor.page
+    page.goto(f"/tasks/{task['id']}")
+    expect(page.get_by_role("button", name="Starting")).to_be_disabled()
+
+    announcement = {"workbench": {"attempt_id": task["attempts"][0]["id"]}}
+    stack.api.patch("/tasks/{task_id}", {"patch": {"runtime": announcement}}, task_id=task["id"])
+    with visitor.context.expect_event("request", lambda request: "?link=" in request.url) as opened:
+        page.get_by_role("button", name="Open", exact=True).click()
+    assert not opened.value.url.startswith(stack.url)
+    stack.api.post("/tasks/{task_id}/abort", {}, task_id=task["id"])

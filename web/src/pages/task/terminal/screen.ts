@@ -6,28 +6,26 @@ import { Terminal } from "@xterm/xterm";
 
 import { STYLE_NONCE } from "@/theme/nonce";
 
-function createElement(tag: string): HTMLElement {
-  const element = document.createElement(tag);
-  if (tag === "style") element.nonce = STYLE_NONCE;
-  return element;
+/** xterm makes its `<style>` elements as it opens, and its `documentOverride` option does not reach all of them. */
+function withNonce(open: () => void) {
+  const plain = document.createElement.bind(document);
+  document.createElement = (tag: string) =>
+    Object.assign(plain(tag), tag === "style" && { nonce: STYLE_NONCE });
+  try {
+    open();
+  } finally {
+    Reflect.deleteProperty(document, "createElement");
+  }
 }
 
 /**
- * xterm colours a cell through its `style` attribute, which the policy refuses, and makes its cells with the
- * page's own document whatever the override. The same declarations are allowed through `style.cssText`.
+ * xterm colours a cell through its `style` attribute, which the policy refuses.
+ * The same declarations are allowed through `style.cssText`.
  */
 function setAttribute(this: HTMLSpanElement, name: string, value: string) {
   if (name === "style") this.style.cssText = value;
   else Element.prototype.setAttribute.call(this, name, value);
 }
-
-const documentOverride = new Proxy(document, {
-  get(target, name) {
-    if (name === "createElement") return createElement;
-    const value: unknown = Reflect.get(target, name);
-    return typeof value === "function" ? (value.bind(target) as unknown) : value;
-  },
-});
 
 const FONT = "'JetBrains Mono Variable', ui-monospace, monospace";
 
@@ -37,7 +35,6 @@ export const fontLoaded = () => document.fonts.load(`13px ${FONT}`).catch(() => 
 export function openScreen(holder: HTMLElement): { terminal: Terminal; dispose: () => void } {
   HTMLSpanElement.prototype.setAttribute = setAttribute;
   const terminal = new Terminal({
-    documentOverride,
     fontFamily: FONT,
     fontSize: 13,
     scrollback: 5000,
@@ -51,7 +48,7 @@ export function openScreen(holder: HTMLElement): { terminal: Terminal; dispose: 
     const copies = key === "c" && ctrlKey && terminal.hasSelection();
     return !leaves && !copies;
   });
-  terminal.open(holder);
+  withNonce(() => terminal.open(holder));
   // After a copy, Ctrl+C must interrupt again.
   terminal.element!.addEventListener("copy", () => setTimeout(() => terminal.clearSelection()));
   fitting.fit();
