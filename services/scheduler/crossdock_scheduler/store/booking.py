@@ -21,8 +21,10 @@ FROM stints, steps, LATERAL (
 
 _BOOK = f"""
 WITH stints AS (
-    DELETE FROM unbooked_stints WHERE position IN (SELECT position FROM unbooked_stints ORDER BY position LIMIT $1)
-    RETURNING *
+    -- Not a join: one that was planned while the table was empty would take quadratic time once it is full.
+    DELETE FROM unbooked_stints WHERE position <= (
+        SELECT max(position) FROM (SELECT position FROM unbooked_stints ORDER BY position LIMIT $1) AS first
+    ) RETURNING *
 ), steps AS (
     SELECT unnest($2::int[]) AS step
 ), changes AS (
