@@ -203,7 +203,12 @@ async def _connect(url: str, service: str) -> "asyncpg.Pool":
                 max_size=10,
                 init=_use_json,
                 reset=_keep_session,
-                server_settings={"search_path": schema_of(service), "application_name": service},
+                # Our queries are short. Where Postgres overrates one, compiling it takes longer than running it.
+                server_settings={
+                    "search_path": schema_of(service),
+                    "application_name": service,
+                    "jit": "off",
+                },
             )
         except (
             ValueError,
