@@ -166,6 +166,7 @@ function Hours({ report }: { report: Report }) {
       b.gpu_hours - a.gpu_hours ||
       b.cpu_hours - a.cpu_hours,
   );
+  const margin = ({ day: 0.6, week: 4, month: 18 }[report.period ?? "day"] * DAY) / 1000;
   const byPeriod = new Map<number, number>();
   for (const row of report.rows) {
     const start = Date.parse(`${row.period}T00:00`) / 1000;
@@ -185,6 +186,7 @@ function Hours({ report }: { report: Report }) {
             lines={[{ label: unit, x: [...byPeriod.keys()], y: [...byPeriod.values()] }]}
             x="time"
             draw="bars"
+            range={[Math.min(...byPeriod.keys()) - margin, Math.max(...byPeriod.keys()) + margin]}
             height={180}
             fromZero
           />

@@ -42,6 +42,7 @@ export function Tally({ counts, of = 0 }: { counts: Record<string, number>; of?:
             key={status}
             data-tone={toneOf(status)}
             style={{
+              minWidth: 3,
               width: `${(100 * number) / whole}%`,
               background: status === "waiting" ? "none" : "var(--tone)",
             }}
