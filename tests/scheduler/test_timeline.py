@@ -163,3 +163,20 @@ def test_a_member_sees_their_team_and_their_clusters_totals(site):
 def test_a_bad_query_is_refused_by_name(site, query):
     with pytest.raises(Invalid, match=next(iter(query))):
         site.api.get("/usage/timeline", query=query)
+
+
+@pytest.mark.slow
+def test_a_backlog_of_many_batches_is_booked_whole(start_stack):
+    stack = start_stack()
+    task_id = stack.api.post("/tasks", {"name": "old", "command": ["true"]})["id"]
+    add = """INSERT INTO attempts (id, task_id, number, team, "user", project, cluster, resources, traceparent,
+            outcome, node_at, ended_at, released_at)
+        SELECT md5(n::text), $1, n, 'default', 'ada', 'Old', 'local', '{"gpu": 2}', '', 'completed',
+            ended - interval '30 minutes', ended, ended
+        FROM generate_series($2::int, $3::int) AS n, LATERAL (SELECT now() - n * interval '1 minute') AS t (ended)"""
+    # By its sixth run Postgres may settle on one plan, which it makes for a table that is nearly empty.
+    for first, last in [*((each, each) for each in range(1, 7)), (7, 30_000)]:
+        sql(stack, add, task_id, first, last)
+        wait_booked(stack)
+    [row] = stack.api.get("/usage", query={"since": "2020-01-01", "team": "default"})["rows"]
+    assert row["gpu_hours"] == 30_000
