@@ -37,7 +37,7 @@ export function measuresOf(whole: Curve[], detail: Curve[] = []): Measure[] {
       curve,
       detail.find(({ title, series }) => title === curve.title && series === curve.series),
     );
-    return { ...curve, steps: x, values: y as Curve["values"] };
+    return brokenBetweenAttempts({ ...curve, steps: x, values: y as Curve["values"] });
   });
   return [...new Set([...MEASURES.keys(), ...curves.map(keyOf)])]
     .map((key) => ({ name: key, ...MEASURES.get(key), curves: curves.filter((each) => keyOf(each) === key) }))
@@ -45,8 +45,20 @@ export function measuresOf(whole: Curve[], detail: Curve[] = []): Measure[] {
     .map(inFittingUnit);
 }
 
+/** Nothing ran between two attempts, so no line may join them. */
+function brokenBetweenAttempts(curve: Curve): Curve {
+  const [steps, values] = [[...curve.steps], [...curve.values]];
+  for (const start of curve.starts) {
+    const at = steps.findIndex((step) => step >= start.step);
+    if (at < 1) continue;
+    steps.splice(at, 0, start.step - 0.5);
+    values.splice(at, 0, "NaN");
+  }
+  return { ...curve, steps, values };
+}
+
 function inFittingUnit(measure: Measure): Measure {
-  const small = measure.curves.every(({ values }) => values.every((value) => Number(value) < 1));
+  const small = measure.curves.every(({ values }) => !values.some((value) => Number(value) >= 1));
   if (measure.format !== gibibytes || !small) return measure;
   const curves = measure.curves.map((each) => ({
     ...each,
