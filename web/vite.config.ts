@@ -23,7 +23,7 @@ export default defineConfig(({ command }) => ({
   plugins: [react(), gzipTwins],
   resolve: { alias: { "@": here("src") } },
   html: command === "build" ? { cspNonce: "__CSP_NONCE__" } : {},
-  server: { proxy: { "/api": process.env.CROSSDOCK_URL ?? "http://127.0.0.1:8080" } },
+  server: { proxy: { "/api": process.env.CROSSDOCK_URL ?? "http://127.0.0.1:8470" } },
   build: {
     outDir: here("../services/gateway/crossdock_gateway/static"),
     emptyOutDir: true,
