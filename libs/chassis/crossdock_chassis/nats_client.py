@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import nats.aio.client
-from nats.aio.client import Client
+from nats.aio.client import DEFAULT_FLUSH_TIMEOUT, Client
 from nats.aio.transport import WebSocketTransport
 from nats.protocol import parser
 
@@ -38,6 +38,11 @@ nats.aio.client.WebSocketTransport = _DialedWebSocket  # type: ignore[attr-defin
 
 
 class TolerantClient(Client):
+    async def flush(self, timeout: int = DEFAULT_FLUSH_TIMEOUT) -> None:
+        """Twice, since nats-py sends its ping ahead of a subscription or a message that is still buffered."""
+        await super().flush(timeout)
+        await super().flush(timeout)
+
     async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
         """A block that cannot be read counts as none."""
         try:
