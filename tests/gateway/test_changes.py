@@ -5,13 +5,14 @@ from contextlib import closing
 
 import nats
 import pytest
+from nats.aio.msg import Msg
 
 from crossdock._api import Api, new_id
 from crossdock._credentials import Credentials
 from crossdock_chassis.bus import Bus
 from crossdock_gateway.changes import hub
-from crossdock_gateway.changes.hints import Hint, hints_of
-from crossdock_proto import catalogue
+from crossdock_gateway.changes.hints import Hint, concerns_all_teams, hints_of
+from crossdock_proto import catalogue, events
 from crossdock_proto.base import now
 from crossdock_proto.messages import Message
 from tests.gateway.browsers import Browser
@@ -46,6 +47,14 @@ def test_a_team_hears_of_its_own_task_and_others_only_that_room_changed(stack):
     assert {tuple(message["usage"]) for message in heard if "usage" in message} == {()}
 
 
+async def test_others_hear_that_a_queue_grew_though_nobody_of_its_team_listens():
+    hearing = hub.Hub(Bus("nats://unused", "gateway"))
+    queued = event("red", system_tags=[]).model_dump_json().encode()
+    with hearing.listener("blue") as listener:
+        hearing._hear(Msg(None, subject=events.TASK_QUEUED.subject("scheduler", "red"), data=queued))
+        assert [(each.kind, each.ids) for each in listener.take().changes] == [("usage", [])]
+
+
 def test_the_task_list_has_new_metrics_by_the_time_of_a_later_hint(stack):
     script = (
         "from crossdock import Task; Task.init('p', 'n').get_logger().report_scalar('loss', 'train', 0.5, 1)"
@@ -78,6 +87,8 @@ def test_every_event_that_changes_a_record_has_a_hint():
     names = [kind.name for kind in catalogue.message_types() if kind.kind == "event"]
     silent = [name for name in names if not hints_of(name, sample)]
     assert silent == ["command.rejected"]
+    for_all = [name for name in names if any(hint.for_all_teams for hint in hints_of(name, sample))]
+    assert for_all == list(filter(concerns_all_teams, names))
 
 
 def test_a_steps_trials_or_replicas_task_hints_at_its_owner():

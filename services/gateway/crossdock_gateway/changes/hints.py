@@ -22,6 +22,11 @@ _QUEUEING = ("task.queued", "task.aborted", "task.failed")
 """These can change a queue's length with no attempt."""
 
 
+def concerns_all_teams(name: str) -> bool:
+    """Whether `hints_of` gives one for all teams. Otherwise only the event's own team needs it read."""
+    return name in _QUEUEING or name.startswith(("attempt.", "setup."))
+
+
 def hints_of(name: str, event: Message) -> list[Hint]:
     """`name` is such as `task.completed`."""
     data, subject = event.data, event.subject

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from nats.aio.msg import Msg
 
 from crossdock_chassis.bus import BUS_ERRORS, Bus
-from crossdock_gateway.changes.hints import Hint, hints_of
+from crossdock_gateway.changes.hints import Hint, concerns_all_teams, hints_of
 from crossdock_proto.browsers import ChangeHint, ChangeHints, ChangeKind
 from crossdock_proto.messages import Message
 
@@ -91,8 +91,6 @@ class Hub:
             while self._wanted.is_set():
                 if client.is_connected and (connection := client.stats["reconnects"]) != heard_since:
                     with suppress(*BUS_ERRORS):
-                        # Twice, since nats-py sends its ping ahead of a subscription that is still buffered.
-                        await client.flush()
                         await client.flush()
                         heard_since = connection
                         self._give(None, Hint("all"))
@@ -106,10 +104,11 @@ class Hub:
     def _hear(self, message: Msg) -> None:
         try:
             *_, noun, verb, scope = message.subject.split(".")
-            if noun not in ("attempt", "setup") and scope not in self._listeners:
+            name = f"{noun}.{verb}"
+            if scope not in self._listeners and not concerns_all_teams(name):
                 return
             event = Message.read(message.data)
-            hints = hints_of(f"{noun}.{verb}", event)
+            hints = hints_of(name, event)
         except (ValueError, KeyError):
             log.warning("passed over an event that cannot be read", extra={"subject": message.subject})
             return
