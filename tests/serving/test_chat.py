@@ -7,6 +7,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from crossdock._api import Api
+from crossdock._credentials import Credentials
+from crossdock.errors import CrossdockError
+from crossdock_chassis.dependencies import Caller
+from crossdock_chassis.keys import Keys
+from crossdock_gateway.chat import bearer_for_router
 from tests.harness.serving import acting_on, ask, engine_state, openai_client, small_endpoint
 from tests.harness.waiting import wait_until
 
@@ -53,6 +59,15 @@ def test_a_viewer_chats_is_counted_and_stays_unknown_to_the_engine(stack, engine
     query = {"by": "key", "endpoint": "chatty", "user": "vera"}
     [row] = wait_until(lambda: stack.api.get("/traffic", query=query)["rows"])
     assert (row["caller"], row["requests"], row["output_tokens"]) == ("user", 1, 3)
+
+
+def test_the_identity_that_the_router_is_given_opens_nothing_else(stack, endpoint):
+    admin = Caller(kind="user", name="admin", team="default", role="admin", operator=True, bearer="")
+    bearer = bearer_for_router(admin, Keys(stack.home / "keys", "gateway"))
+    with openai_client(endpoint, bearer) as client:
+        assert ask(client).choices
+    with pytest.raises(CrossdockError, match="only for inference-router"):
+        Api(Credentials(stack.url, bearer)).post("/tokens", {})
 
 
 def test_another_team_finds_no_such_endpoint(stack, endpoint):

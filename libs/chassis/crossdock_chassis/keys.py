@@ -68,10 +68,13 @@ class Keys:
         self._sign = lru_cache(maxsize=16384)(self._sign_now)
         self._verify = lru_cache(maxsize=16384)(self._verify_now)
 
-    def sign(self, identity: Identity, *, lasting: bool = False) -> str:
-        """A token for the identity. A lasting one is the same each time, so it need not be stored."""
+    def sign(self, identity: Identity, *, lasting: bool = False, only_for: str | None = None) -> str:
+        """A token for the identity. A lasting one is the same each time, so it need not be stored.
+
+        With `only_for`, every service but that one refuses it.
+        """
         expiry = None if lasting else int(time.time()) // 60 * 60 + SHORT_LIFE
-        return self._sign(identity.model_dump_json(exclude_defaults=True), expiry)
+        return self._sign(identity.model_dump_json(exclude_defaults=True), expiry, only_for)
 
     def own_token(self) -> str:
         return self.sign(Identity(kind="service", name=self._service))
@@ -82,9 +85,10 @@ class Keys:
             raise Unauthenticated("the token has expired")
         return identity
 
-    def _sign_now(self, identity: str, expiry: int | None) -> str:
+    def _sign_now(self, identity: str, expiry: int | None, only_for: str | None) -> str:
         claims = Identity.read(identity).model_dump(mode="json", exclude_defaults=True)
         claims |= {"iss": self._service} | ({} if expiry is None else {"exp": expiry})
+        claims |= {} if only_for is None else {"aud": only_for}
         return jwt.encode(claims, self._private, "EdDSA")
 
     def _verify_now(self, token: str) -> tuple[Identity, int | None]:
@@ -92,9 +96,13 @@ class Keys:
             identity = Identity.read(jwt.decode(token, options={"verify_signature": False}))
             # The claims name their one lawful signer: a service can speak only for itself.
             signer = _SIGNERS.get(identity.kind, identity.name)
-            claims = jwt.decode(token, self._public[signer], ["EdDSA"], options={"verify_exp": False})
+            claims = jwt.decode(
+                token, self._public[signer], ["EdDSA"], options={"verify_exp": False, "verify_aud": False}
+            )
         except (jwt.PyJWTError, ValueError, KeyError):
             raise Unauthenticated(
                 "the token is not valid", "Get one with `crossdock token create`."
             ) from None
+        if claims.get("aud", self._service) != self._service:
+            raise Unauthenticated(f"the token is only for {claims['aud']}")
         return identity, claims.get("exp")

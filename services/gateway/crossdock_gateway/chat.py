@@ -1,6 +1,5 @@
 """Streams a chat completion through the inference router, as the caller."""
 
-import asyncio
 from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -9,10 +8,12 @@ import aiohttp
 from fastapi import APIRouter, Path, Response
 from starlette.types import Receive, Scope, Send
 
-from crossdock_chassis.dependencies import OtherServices, Viewer
+from crossdock_chassis.dependencies import Caller, OtherServices, Viewer, provided
+from crossdock_chassis.keys import Keys
 from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import Invalid, NotFound, TooLarge, Unavailable
 from crossdock_chassis.web import answer_to, error_response
+from crossdock_gateway.forwarding import unless_caller_leaves
 from crossdock_proto.base import Problem
 from crossdock_proto.chat import Chat
 from crossdock_proto.endpoints import Endpoint
@@ -53,15 +54,8 @@ class _Relay(Response):
         self._request = request
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        relay = asyncio.create_task(self._relay(scope, receive, send))
-        leaving = asyncio.ensure_future(receive())  # The body has been read, so only a disconnect is left.
-        try:
-            await asyncio.wait((relay, leaving), return_when=asyncio.FIRST_COMPLETED)
-            if relay.done():
-                relay.result()
-        finally:
-            relay.cancel()
-            leaving.cancel()
+        # The body has been read, so only a disconnect is left to receive.
+        await unless_caller_leaves(self._relay(scope, receive, send), receive())
 
     async def _relay(self, scope: Scope, receive: Receive, send: Send) -> None:
         begun = False
@@ -93,6 +87,7 @@ async def chat_with_endpoint(
     chat: Chat,
     caller: Viewer,
     peers: OtherServices,
+    keys: Annotated[Keys, provided(Keys)],
 ) -> _Relay:
     """Server-sent events, as of OpenAI's streamed chat completions with their usage. It counts as the caller's
     request, waits while an idle endpoint wakes, and is cancelled if the caller leaves."""
@@ -105,9 +100,13 @@ async def chat_with_endpoint(
     if chat.model not in (None, *served):
         raise NotFound(f'the endpoint has no adapter "{chat.model}"', f"It serves {', '.join(served)}.")
     request = {"model": endpoint.name, "stream": True, "stream_options": {"include_usage": True}}
-    return _Relay(
-        peers, f"{base}/chat/completions", caller.bearer, request | chat.model_dump(exclude_none=True)
-    )
+    request |= chat.model_dump(exclude_none=True)
+    return _Relay(peers, f"{base}/chat/completions", bearer_for_router(caller, keys), request)
+
+
+def bearer_for_router(caller: Caller, keys: Keys) -> str:
+    """The router may lie beyond the control plane's network, and a user's usual identity can make tokens."""
+    return keys.sign(caller, only_for="inference-router") if caller.kind == "user" else caller.bearer
 
 
 async def _refusal_in(answer: aiohttp.ClientResponse) -> Response:

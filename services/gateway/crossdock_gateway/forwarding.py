@@ -83,8 +83,11 @@ async def forward(
     ):
         body = await request.body() or None
         body_read.set()
-    relay = asyncio.create_task(ask_and_relay())
-    leaving = asyncio.create_task(caller_leaves())
+    await unless_caller_leaves(ask_and_relay(), caller_leaves())
+
+
+async def unless_caller_leaves(answering: Awaitable[None], departure: Awaitable[object]) -> None:
+    relay, leaving = asyncio.ensure_future(answering), asyncio.ensure_future(departure)
     try:
         await asyncio.wait((relay, leaving), return_when=asyncio.FIRST_COMPLETED)
         if relay.done():
