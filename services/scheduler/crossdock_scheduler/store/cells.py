@@ -75,7 +75,7 @@ _STEPS = (
 
 ONE_MOMENT = """
 SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off
+SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off
 """
 """Begins a transaction that uses cells. Statistics know nothing of one column's, and would mislead the planner."""
 
