@@ -6,6 +6,7 @@ from fastapi import APIRouter
 
 from crossdock_chassis.dependencies import Db, Operator
 from crossdock_chassis.inbox import Consumer
+from crossdock_chassis.paging import Cursor
 from crossdock_chassis.problems import Conflict, NotFound, Refusal
 from crossdock_proto.base import Page
 from crossdock_proto.messages import DeadLetter, Message
@@ -16,8 +17,8 @@ def router(service: str, consumers: Mapping[str, Consumer]) -> APIRouter:
     routes = APIRouter(prefix=f"{API}/services/{service}/dead-letters", tags=["operations"])
 
     @routes.get("", operation_id=f"list_{service}_dead_letters".replace("-", "_"))
-    async def list_dead_letters(_: Operator, db: Db, cursor: int = 0) -> Page[DeadLetter]:
-        rows = await db.fetch("SELECT * FROM dead_letters WHERE id > $1 ORDER BY id LIMIT 100", cursor)
+    async def list_dead_letters(_: Operator, db: Db, cursor: Cursor = None) -> Page[DeadLetter]:
+        rows = await db.fetch("SELECT * FROM dead_letters WHERE id > $1 ORDER BY id LIMIT 100", cursor or 0)
         items = [DeadLetter.read(dict(row)) for row in rows]
         return Page(items=items, next_cursor=str(items[-1].id) if len(items) == 100 else None)
 

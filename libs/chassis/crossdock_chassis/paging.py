@@ -6,6 +6,7 @@ from typing import Annotated, TypeVar
 
 from asyncpg import Record
 from fastapi import Query
+from pydantic import Field, WithJsonSchema
 
 from crossdock_chassis.database import Queries
 from crossdock_chassis.problems import Invalid, NotFound
@@ -14,7 +15,9 @@ from crossdock_proto.base import Page
 T = TypeVar("T")
 
 Limit = Annotated[int, Query(ge=1, le=500)]
-Cursor = Annotated[int | None, Query(ge=0, lt=2**63, description="The `next_cursor` of the page before.")]
+Position = Annotated[int, Field(ge=0, lt=2**63), WithJsonSchema({"type": "string"})]
+"""The contract calls it text, as `next_cursor` is, so that a client hands it back unread."""
+Cursor = Annotated[Position | None, Query(description="The `next_cursor` of the page before.")]
 
 
 def page(rows: Sequence[Record], limit: int, read: Callable[[Record], T]) -> Page[T]:

@@ -28,7 +28,7 @@ class ModelFilter(BaseModel):
     parent: IdPrefix | None = None
     published: bool | None = None
     limit: int = Field(100, ge=1, le=500)
-    cursor: int | None = Field(None, ge=0, lt=2**63, description="The `next_cursor` of the page before.")
+    cursor: paging.Cursor = None
 
 
 _CONDITIONS = {

@@ -13,7 +13,7 @@ export const useProjects = () =>
       everyItem((cursor) =>
         answer(
           api.GET("/api/v1/projects", {
-            params: { query: { limit: 500, cursor: cursor as number | undefined } },
+            params: { query: { limit: 500, cursor } },
             signal,
           }),
         ),

@@ -4,7 +4,6 @@ import base64
 import json
 import zlib
 from collections.abc import Sequence
-from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -35,7 +34,7 @@ class Filters(BaseModel):
         description="Columns, such as `min:loss/eval`. A leading `-` puts the highest first.",
     )
     limit: paging.Limit = 50
-    cursor: Annotated[int, Field(ge=0, lt=2**63)] | str | None = Field(
+    cursor: paging.Position | str | None = Field(
         None, union_mode="left_to_right", description="The `next_cursor` of the page before."
     )
 

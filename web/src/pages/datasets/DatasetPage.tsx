@@ -6,7 +6,7 @@ import { answer, api } from "@/api/client";
 import { useMe } from "@/api/me";
 import { useLive, useLivePages } from "@/api/queries";
 import type { Got } from "@/api/types";
-import { position, titleOf } from "@/pages/models/reading";
+import { titleOf } from "@/pages/models/reading";
 import { FileTable } from "@/parts/FileTable";
 import { Snippets } from "@/parts/Snippets";
 import { ActionDialog } from "@/ui/actions";
@@ -167,7 +167,7 @@ function Files({ dataset: { id } }: Props) {
     read: (cursor, signal) =>
       answer(
         api.GET("/api/v1/datasets/{dataset}/files", {
-          params: { path: { dataset: id }, query: { limit: cursor ? 200 : 12, cursor: position(cursor) } },
+          params: { path: { dataset: id }, query: { limit: cursor ? 200 : 12, cursor } },
           signal,
         }),
       ),
@@ -188,7 +188,7 @@ function Uses({ dataset: { id } }: Props) {
     read: (cursor, signal) =>
       answer(
         api.GET("/api/v1/datasets/{dataset}/uses", {
-          params: { path: { dataset: id }, query: { limit: 10, cursor: position(cursor) } },
+          params: { path: { dataset: id }, query: { limit: 10, cursor } },
           signal,
         }),
       ),

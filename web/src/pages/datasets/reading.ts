@@ -1,6 +1,5 @@
 import { answer, api } from "@/api/client";
 import { useLivePages } from "@/api/queries";
-import { position } from "@/pages/models/reading";
 
 export const useDatasets = (filter: {
   name?: string;
@@ -14,7 +13,5 @@ export const useDatasets = (filter: {
     on: { dataset: true },
     keep: true,
     read: (cursor, signal) =>
-      answer(
-        api.GET("/api/v1/datasets", { params: { query: { ...filter, cursor: position(cursor) } }, signal }),
-      ),
+      answer(api.GET("/api/v1/datasets", { params: { query: { ...filter, cursor } }, signal })),
   });

@@ -8,7 +8,6 @@ import { useLive } from "@/api/queries";
 import type { Got } from "@/api/types";
 import { typed, type Schema, type Values } from "@/pages/apps/fields";
 import { SchemaFields } from "@/pages/apps/SchemaFields";
-import { position } from "@/pages/models/reading";
 import { ActionDialog, Dialog } from "@/ui/actions";
 import { Snippet } from "@/ui/Copy";
 import { Empty } from "@/ui/Empty";
@@ -53,9 +52,7 @@ export function Keys({ endpoint }: { endpoint: Endpoint }) {
     on: { key: true },
     read: (signal) =>
       everyItem((cursor) =>
-        answer(
-          api.GET("/api/v1/keys", { params: { query: { limit: 500, cursor: position(cursor) } }, signal }),
-        ),
+        answer(api.GET("/api/v1/keys", { params: { query: { limit: 500, cursor } }, signal })),
       ),
   });
   const onClose = () => setOpen(null);

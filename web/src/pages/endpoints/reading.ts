@@ -1,7 +1,7 @@
 import { answer, api, everyItem } from "@/api/client";
 import { useLive } from "@/api/queries";
 import type { Got } from "@/api/types";
-import { position, titleOf } from "@/pages/models/reading";
+import { titleOf } from "@/pages/models/reading";
 import { sentence } from "@/ui/format";
 
 export type Endpoint = Got<"Endpoint">;
@@ -15,7 +15,7 @@ export const useEndpoints = () =>
       everyItem((cursor) =>
         answer(
           api.GET("/api/v1/endpoints", {
-            params: { query: { limit: 500, cursor: position(cursor) } },
+            params: { query: { limit: 500, cursor } },
             signal,
           }),
         ),

@@ -14,7 +14,7 @@ import { Section } from "@/ui/Section";
 import { Name, Table } from "@/ui/Table";
 import { Ago } from "@/ui/Time";
 
-import { position, useAliases } from "./reading";
+import { useAliases } from "./reading";
 
 type Model = Got<"Model">;
 type Alias = Got<"AliasMove">;
@@ -201,7 +201,7 @@ function History({ alias, onClose }: { alias: Alias; onClose: () => void }) {
     read: (cursor, signal) =>
       answer(
         api.GET("/api/v1/aliases/{alias}/history", {
-          params: { path, query: { cursor: position(cursor) } },
+          params: { path, query: { cursor } },
           signal,
         }),
       ),

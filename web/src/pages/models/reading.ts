@@ -30,9 +30,7 @@ export const useModels = (filter: Filter, { keep = false, enabled = true } = {})
     keep,
     enabled,
     read: (cursor, signal) =>
-      answer(
-        api.GET("/api/v1/models", { params: { query: { ...filter, cursor: position(cursor) } }, signal }),
-      ),
+      answer(api.GET("/api/v1/models", { params: { query: { ...filter, cursor } }, signal })),
   });
 
 export const useAliases = (name: string) =>
@@ -42,9 +40,6 @@ export const useAliases = (name: string) =>
     enabled: name !== "",
     read: (signal) =>
       everyItem((cursor) =>
-        answer(api.GET("/api/v1/aliases", { params: { query: { name, cursor: position(cursor) } }, signal })),
+        answer(api.GET("/api/v1/aliases", { params: { query: { name, cursor } }, signal })),
       ),
   });
-
-/** These lists give a cursor as text, and take it as a number. */
-export const position = (cursor: string | undefined) => (cursor === undefined ? undefined : Number(cursor));

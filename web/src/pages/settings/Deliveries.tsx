@@ -40,7 +40,7 @@ export function Deliveries({ webhook }: { webhook: Webhook }) {
         api.GET("/api/v1/webhooks/{webhook_id}/deliveries", {
           params: {
             path: { webhook_id: webhook.id },
-            query: { status, cursor: cursor ? Number(cursor) : undefined, limit: 50 },
+            query: { status, cursor, limit: 50 },
           },
           signal,
         }),

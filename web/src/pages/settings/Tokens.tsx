@@ -34,7 +34,7 @@ export function Tokens() {
     read: (cursor, signal) =>
       answer(
         api.GET("/api/v1/tokens", {
-          params: { query: { team, cursor: cursor ? Number(cursor) : undefined } },
+          params: { query: { team, cursor } },
           signal,
         }),
       ),

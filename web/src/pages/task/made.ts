@@ -2,14 +2,12 @@
 import { answer, api, everyItem } from "@/api/client";
 import { useLive, useLivePages } from "@/api/queries";
 
-import { position } from "./task";
-
 export const useModelsMade = (task: string) =>
   useLivePages({
     key: ["task", task, "models"],
     on: { model: true },
     read: (cursor, signal) =>
-      answer(api.GET("/api/v1/models", { params: { query: { task, cursor: position(cursor) } }, signal })),
+      answer(api.GET("/api/v1/models", { params: { query: { task, cursor } }, signal })),
   });
 
 export const useDatasetsMade = (task: string) =>
@@ -17,7 +15,7 @@ export const useDatasetsMade = (task: string) =>
     key: ["task", task, "datasets made"],
     on: { dataset: true },
     read: (cursor, signal) =>
-      answer(api.GET("/api/v1/datasets", { params: { query: { task, cursor: position(cursor) } }, signal })),
+      answer(api.GET("/api/v1/datasets", { params: { query: { task, cursor } }, signal })),
   });
 
 export const useDatasetsTaken = (task_id: string) =>
@@ -28,7 +26,7 @@ export const useDatasetsTaken = (task_id: string) =>
       everyItem((cursor) =>
         answer(
           api.GET("/api/v1/tasks/{task_id}/datasets", {
-            params: { path: { task_id }, query: { cursor: position(cursor) } },
+            params: { path: { task_id }, query: { cursor } },
             signal,
           }),
         ),

@@ -24,6 +24,3 @@ export const fileName = (...parts: (string | number)[]) =>
     .join("-")
     .replace(/[^\p{L}\p{N}._-]+/gu, "_")
     .slice(0, 120);
-
-/** Some lists give their cursor as text, but are declared to take it as a number. */
-export const position = (cursor: string | undefined) => (cursor === undefined ? undefined : Number(cursor));

@@ -20,7 +20,7 @@ const STATUSES = ["running", "completed", "failed", "aborted"] as const;
 interface Props<Row> {
   noun: "pipeline" | "sweep";
   read: (
-    query: { status?: Run["status"][]; project?: string; cursor?: number },
+    query: { status?: Run["status"][]; project?: string; cursor?: string },
     signal: AbortSignal,
   ) => Promise<{ items: Row[]; next_cursor: string | null }>;
   /** Between the status and the times. */
@@ -37,8 +37,7 @@ export function RunList<Row extends Run>({ noun, read, columns, empty }: Props<R
     key: [`${noun}s`, status, project],
     on: { [noun]: true },
     keep: true,
-    read: (cursor, signal) =>
-      read({ status: status && [status], project, cursor: cursor ? Number(cursor) : undefined }, signal),
+    read: (cursor, signal) => read({ status: status && [status], project, cursor }, signal),
   });
   const noMatch = (
     <Empty icon={IconZoomQuestion} title={`No ${noun} matches`}>

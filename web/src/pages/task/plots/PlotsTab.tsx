@@ -14,7 +14,7 @@ import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
 
 import { Shortened } from "../Shortened";
-import { hasEnded, position, type Task } from "../task";
+import { hasEnded, type Task } from "../task";
 import { PlotCard, type Series } from "./PlotCard";
 
 const KINDS = { figure: "Figures", table: "Tables", image: "Images", text: "Texts", media: "Media" };
@@ -39,7 +39,7 @@ export default function PlotsTab({ task }: { task: Task }) {
         api.GET("/api/v1/tasks/{task_id}/plots", {
           params: {
             path: { task_id: task.id },
-            query: { cursor: position(cursor), limit: 500, kind: kind && [kind] },
+            query: { cursor, limit: 500, kind: kind && [kind] },
           },
           signal,
         }),

@@ -13,7 +13,7 @@ import { Status } from "@/ui/Status";
 import { Table } from "@/ui/Table";
 import { Ago, Elapsed } from "@/ui/Time";
 
-import { currentAttempt, hasEnded, position, type Task } from "../task";
+import { currentAttempt, hasEnded, type Task } from "../task";
 
 const ShellView = lazy(() => import("./ShellView"));
 
@@ -94,7 +94,7 @@ function Sessions({ taskId }: { taskId: string }) {
     read: (cursor, signal) =>
       answer(
         api.GET("/api/v1/sessions", {
-          params: { query: { task: taskId, cursor: position(cursor), limit: 20 } },
+          params: { query: { task: taskId, cursor, limit: 20 } },
           signal,
         }),
       ),
