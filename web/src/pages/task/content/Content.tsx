@@ -34,9 +34,8 @@ export function Content({ source, label, height }: Props) {
   const size = source.form === "text" ? Math.min(source.size, MOST_TEXT) : source.size;
   const showable = source.form !== undefined && size <= MOST_SHOWN;
   const enabled = showable && (asked || size <= MOST_UNASKED);
-  const query = useQuery({
-    ...optionsOf({ key: ["content", source.path, source.form, source.extension], enabled }),
-    placeholderData: (before: Read | undefined) => before,
+  const query = useQuery<Read>({
+    ...optionsOf({ key: ["content", source.path, source.form, source.extension], enabled, keep: true }),
     gcTime: 30_000,
     queryFn: ({ signal }) => read(source, signal),
   });
