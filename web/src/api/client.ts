@@ -1,6 +1,7 @@
 import createClient from "openapi-fetch";
 
 import { ApiError, refusalIn } from "./errors";
+import { checkPath } from "./paths";
 import { proof, setProof } from "./proof";
 import type { paths } from "./schema";
 import type { Filled } from "./types";
@@ -24,6 +25,7 @@ export async function request(target: Request | string, init?: RequestInit): Pro
 
 /** Use it inside `answer`: `answer(api.GET("/api/v1/tasks/{task_id}", { params: { path: { task_id } }, signal }))`. */
 export const api = createClient<paths>({ fetch: request });
+api.use({ onRequest: ({ params }) => checkPath(params.path ?? {}) });
 
 export async function answer<T>(call: Promise<{ data?: T }>): Promise<Filled<T>> {
   return (await call).data as Filled<T>;

@@ -6,18 +6,32 @@ import { ApiError } from "@/api/errors";
 
 import { Empty } from "./Empty";
 import { sentence } from "./format";
-import { Prose } from "./Notice";
+import { Notice, Prose } from "./Notice";
 
 interface Props<T> {
   query: { data: T | undefined; error: Error | null; refetch: () => unknown };
   children: (data: T) => ReactNode;
 }
 
-/** The loading and error states of a read. Through an outage it goes on showing the last answer. */
+/**
+ * The loading and error states of a read. Only a refusal takes the last answer away: through an outage or a
+ * fault of the server it stays, and with it whatever is open or typed in it.
+ */
 export function Loaded<T>({ query: { data, error, refetch }, children }: Props<T>) {
-  const passing = error instanceof ApiError && error.passing;
-  if (error && (data === undefined || !passing)) return <Failed error={error} retry={refetch} />;
-  return data === undefined ? <Loading /> : children(data);
+  const { status, passing } = error instanceof ApiError ? error : { status: 0, passing: false };
+  const refused = status >= 400 && status < 500 && status !== 429;
+  if (error && (data === undefined || refused)) return <Failed error={error} retry={refetch} />;
+  if (data === undefined) return <Loading />;
+  return (
+    <>
+      {error && !passing && (
+        <Notice tone="wait" title="This may be out of date">
+          <Prose text={sentence(error.message)} />
+        </Notice>
+      )}
+      {children(data)}
+    </>
+  );
 }
 
 export function Loading() {

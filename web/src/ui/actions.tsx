@@ -80,8 +80,10 @@ export function ActionDialog<Result>({
       then?.(result);
     },
   });
+  // What follows is a secret that can never be asked for again, so the dialog must wait for it.
+  const leave = () => void ((stays && action.isPending) || onClose());
   return (
-    <Dialog title={title} size={size} onClose={onClose}>
+    <Dialog title={title} size={size} onClose={leave}>
       <form
         onSubmit={(event) => {
           event.preventDefault();
@@ -93,7 +95,7 @@ export function ActionDialog<Result>({
           {children}
           <ErrorNotice error={action.error} />
           <Group justify="flex-end" gap="xs">
-            <Button variant="default" onClick={onClose}>
+            <Button variant="default" onClick={leave}>
               Cancel
             </Button>
             <Button
@@ -111,6 +113,13 @@ export function ActionDialog<Result>({
   );
 }
 
+/** An item of a menu goes when the menu shuts, so the menu's button stands for it. */
+function lastingFocus(): HTMLElement | null {
+  const focused = document.activeElement as HTMLElement | null;
+  const button = focused?.closest("[role=menu]")?.getAttribute("aria-labelledby");
+  return button ? document.getElementById(button) : focused;
+}
+
 /** Drawn only while it is open. Afterwards the focus goes back to where it was. */
 export function Dialog({
   title,
@@ -123,7 +132,7 @@ export function Dialog({
   onClose: () => void;
   children: ReactNode;
 }) {
-  const [opener] = useState(document.activeElement as HTMLElement | null);
+  const [opener] = useState(lastingFocus);
   useEffect(() => {
     // One that follows another dialog inherits the place that the other has just gone back to.
     const known = opener?.isConnected && opener !== document.body;

@@ -6,7 +6,6 @@ import { useNavigate } from "react-router";
 import { answer, api } from "@/api/client";
 import type { Sent } from "@/api/types";
 import { useEngines } from "@/pages/apps/catalogue";
-import { typed } from "@/pages/apps/fields";
 import { SchemaFields } from "@/pages/apps/SchemaFields";
 import { ModelPicker } from "@/pages/models/ModelPicker";
 import { titleOf } from "@/pages/models/reading";
@@ -17,7 +16,7 @@ import { Section } from "@/ui/Section";
 import { pathOf, type Endpoint } from "./reading";
 import { draftOf, recipeChoice, type Draft } from "./recipe";
 import { RecipeFolds } from "./RecipeFolds";
-import { changed, SCALING, scalingValues } from "./scaling";
+import { SCALING, scalingValues, typedChanges } from "./scaling";
 
 interface Props {
   endpoint: Endpoint;
@@ -100,7 +99,7 @@ function Scale({ endpoint, onClose }: Props) {
       size="lg"
       done="Saved"
       onClose={onClose}
-      act={() => edit(endpoint, typed(SCALING, changed(before, values)))}
+      act={async () => await edit(endpoint, typedChanges(SCALING, before, values))}
     >
       <SchemaFields schema={SCALING} values={values} onChange={setValues} />
     </ActionDialog>

@@ -1,9 +1,9 @@
 /** What an endpoint's replicas run, as a form holds it and as the API takes it. */
 import type { Got, Sent } from "@/api/types";
-import { shapeSchema, shapeValues, stated, typed, type Values } from "@/pages/apps/fields";
+import { shapeSchema, shapeValues, stated, type Values } from "@/pages/apps/fields";
 import { joinWords, splitWords } from "@/pages/task-form/words";
 
-import { changed } from "./scaling";
+import { changed, typedChanges } from "./scaling";
 
 type Engine = Got<"Engine">;
 
@@ -67,7 +67,7 @@ export function recipeChoice(draft: Draft, engine: Engine, before?: { draft: Dra
     options: edits(was.options, stated(engine.options, draft.options)),
     ...(draft.args !== was.args && { args: splitWords(draft.args) }),
     ...(draft.image !== was.image && { image: draft.image.trim() }),
-    resources: typed(shapeSchema(), changed(was.resources, draft.resources)),
+    resources: typedChanges(shapeSchema(), was.resources, draft.resources),
     adapters: edits(adaptersIn(was), takesAdapters(engine) ? adaptersIn(draft) : {}),
   } satisfies Sent<"EndpointEdit">;
 }

@@ -1,4 +1,4 @@
-import type { Schema, Values } from "@/pages/apps/fields";
+import { typed, type Schema, type Values } from "@/pages/apps/fields";
 import { duration } from "@/ui/format";
 
 import type { Endpoint } from "./reading";
@@ -48,6 +48,15 @@ export function scalingValues(endpoint: Endpoint): Values {
       return [name, type !== "string" ? String(value) : value < 1 ? `${value}s` : duration(value)];
     }),
   );
+}
+
+/** The API keeps an amount that is left out, so emptying one would seem to work and do nothing. */
+export function typedChanges(schema: Schema, before: Values, after: Values) {
+  const changes = changed(before, after);
+  const emptied = Object.keys(changes).find((name) => before[name] && !changes[name]!.trim());
+  if (emptied)
+    throw new Error(`give a value for "${schema[emptied]?.title ?? emptied}", which was ${before[emptied]}`);
+  return typed(schema, changes);
 }
 
 export const changed = (before: Values, after: Values): Values =>
