@@ -1,7 +1,7 @@
 import { request } from "./client";
 
-/** An address for what cannot send a header, such as a video. `path` starts with `/api/v1/`. */
-export async function ticketFor(path: string, filename?: string): Promise<string> {
+/** An address for what cannot send a header. `path` starts with `/api/v1/`. */
+async function ticketFor(path: string, filename: string): Promise<string> {
   const response = await request("/api/v1/sign-in/tickets", {
     method: "POST",
     headers: { "Content-Type": "application/json" },

@@ -1,4 +1,4 @@
-import { Button, Center, Group, SimpleGrid, Slider, Stack, Switch, Text } from "@mantine/core";
+import { Group, SimpleGrid, Slider, Stack, Switch, Text } from "@mantine/core";
 import { IconChartLine, IconZoomQuestion } from "@tabler/icons-react";
 import { useQueries, type UseQueryResult } from "@tanstack/react-query";
 import { useDeferredValue, useMemo, useState, type ReactNode } from "react";
@@ -6,8 +6,8 @@ import { useDeferredValue, useMemo, useState, type ReactNode } from "react";
 import type { Got } from "@/api/types";
 import { useQueryState } from "@/ui/address";
 import { Empty } from "@/ui/Empty";
-import { plural } from "@/ui/format";
 import { Failed, Loading } from "@/ui/Loaded";
+import { Portion } from "@/ui/Portion";
 import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
 
@@ -36,7 +36,7 @@ const answers = (reads: UseQueryResult<Got<"Metrics">>[]) => ({
 export function Curves({ tasks, actions, empty }: Props) {
   const [query, change] = useQueryState();
   const [zooms, setZoom] = useZooms();
-  const [most, setMost] = useState(AT_ONCE);
+
   const [dragged, setDragged] = useState<{ to: number; from: number } | null>(null);
   const filter = query.get("series") ?? "";
   const kept = Math.min(Math.max(Number(query.get("smooth")) || 0, 0), 0.99);
@@ -104,26 +104,23 @@ export function Curves({ tasks, actions, empty }: Props) {
           <Empty icon={IconZoomQuestion} title="No series matches" about="Try fewer words in the filter." />
         </Section>
       )}
-      <SimpleGrid type="container" cols={{ base: 1, "760px": 2, "1500px": 3 }}>
-        {panels.slice(0, most).map((panel) => (
-          <CurveCard
-            key={panel.name}
-            {...{ panel, tasks, smoothing }}
-            log={query.has("log")}
-            range={zooms.get(panel.name) ?? null}
-            onZoom={(range) => setZoom(panel.name, range)}
-            wide={panels.length === 1 || query.get("wide") === panel.name}
-            onWide={panels.length > 1 ? (wide) => change({ wide: wide ? panel.name : null }) : undefined}
-          />
-        ))}
-      </SimpleGrid>
-      {panels.length > most && (
-        <Center>
-          <Button variant="default" size="xs" onClick={() => setMost(most + AT_ONCE)}>
-            Show more ({plural(panels.length - most, "chart")} left)
-          </Button>
-        </Center>
-      )}
+      <Portion items={panels} size={AT_ONCE}>
+        {(shown) => (
+          <SimpleGrid type="container" cols={{ base: 1, "760px": 2, "1500px": 3 }}>
+            {shown.map((panel) => (
+              <CurveCard
+                key={panel.name}
+                {...{ panel, tasks, smoothing }}
+                log={query.has("log")}
+                range={zooms.get(panel.name) ?? null}
+                onZoom={(range) => setZoom(panel.name, range)}
+                wide={panels.length === 1 || query.get("wide") === panel.name}
+                onWide={panels.length > 1 ? (wide) => change({ wide: wide ? panel.name : null }) : undefined}
+              />
+            ))}
+          </SimpleGrid>
+        )}
+      </Portion>
     </Stack>
   );
 }

@@ -1,20 +1,16 @@
-import { ActionIcon, Text, Tooltip } from "@mantine/core";
-import { IconDownload } from "@tabler/icons-react";
+import { Text } from "@mantine/core";
 
-import { download } from "@/api/downloads";
 import type { Got } from "@/api/types";
-import { useAction } from "@/ui/actions";
 import { Empty } from "@/ui/Empty";
 import { bytes } from "@/ui/format";
 import { Table } from "@/ui/Table";
 
+import { DownloadFile } from "./DownloadFile";
+
 type File = Got<"ModelFile">;
 
-/** The files of a model or a dataset. */
+/** The files of a model, a dataset or a checkpoint. */
 export function FileTable({ files }: { files: File[] }) {
-  const saving = useAction((file: File) =>
-    download(`/api/v1/files/${file.digest}`, file.path.split("/").at(-1)!),
-  );
   return (
     <Table
       label="Files"
@@ -44,20 +40,7 @@ export function FileTable({ files }: { files: File[] }) {
           title: "Download",
           head: null,
           width: 56,
-          cell: (file) => (
-            <Tooltip label="Download">
-              <ActionIcon
-                variant="subtle"
-                color="gray"
-                size={26}
-                display="flex"
-                aria-label={`Download ${file.path}`}
-                onClick={() => saving.mutate(file)}
-              >
-                <IconDownload size={16} />
-              </ActionIcon>
-            </Tooltip>
-          ),
+          cell: ({ digest, path }) => <DownloadFile {...{ digest, path }} />,
         },
       ]}
     />

@@ -103,3 +103,5 @@ export function axisOver(times: number[], toScale: boolean): Axis {
   }
   return { placeOf, ticks };
 }
+
+export const traceOf = (traceparent: string | null) => traceparent?.split("-")[1];

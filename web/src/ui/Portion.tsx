@@ -7,10 +7,13 @@ import { count } from "./format";
 export function Portion<T>({
   items,
   size = 100,
+  step = 0,
   children,
 }: {
   items: T[];
   size?: number;
+  /** How many each request adds, if more than `size`. */
+  step?: number;
   children: (shown: T[]) => ReactNode;
 }) {
   const [most, setMost] = useState(size);
@@ -19,7 +22,7 @@ export function Portion<T>({
       {children(items.slice(0, most))}
       {items.length > most && (
         <Center p="sm">
-          <Button variant="default" size="xs" onClick={() => setMost(most + size)}>
+          <Button variant="default" size="xs" onClick={() => setMost(most + Math.max(size, step))}>
             Show more ({count(items.length - most)} left)
           </Button>
         </Center>

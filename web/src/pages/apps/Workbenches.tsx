@@ -1,4 +1,4 @@
-import { Button, Group, Stack, Text } from "@mantine/core";
+import { Button, Group, Text } from "@mantine/core";
 import { IconExternalLink } from "@tabler/icons-react";
 import { useState } from "react";
 
@@ -6,10 +6,9 @@ import { answer, api } from "@/api/client";
 import { useMe } from "@/api/me";
 import { useLive } from "@/api/queries";
 import type { Got } from "@/api/types";
-import { ActionDialog, Dialog, useAction } from "@/ui/actions";
-import { webAddress } from "@/ui/address";
-import { Snippet } from "@/ui/Copy";
-import { secondsBetween, sentence, shortId } from "@/ui/format";
+import { announcementOf, useOpenWorkbench } from "@/parts/workbench";
+import { ActionDialog } from "@/ui/actions";
+import { secondsBetween, sentence } from "@/ui/format";
 import { ErrorNotice, Prose } from "@/ui/Notice";
 import { Section } from "@/ui/Section";
 import { Status } from "@/ui/Status";
@@ -42,8 +41,7 @@ async function workbenchesOf(user: string, signal: AbortSignal): Promise<Task[]>
 }
 
 function stateOf(task: Task): { ready: boolean; status: string; note: string } {
-  const facts = task.runtime.workbench as
-    { attempt_id?: string; home?: string; home_lasts?: boolean } | undefined;
+  const facts = announcementOf(task);
   if (task.status !== "running")
     return {
       ready: false,
@@ -51,8 +49,7 @@ function stateOf(task: Task): { ready: boolean; status: string; note: string } {
       note: task.failure?.message ?? task.reason ?? STAGES[task.stage ?? ""] ?? "",
     };
   if (task.attempts.at(-1)?.stop_by && task.reason) return { ready: false, status: "stopping", note: "" };
-  if (!facts || facts.attempt_id !== task.attempts.at(-1)?.id)
-    return { ready: false, status: "loading", note: STAGES[task.stage ?? ""] ?? "Starting." };
+  if (!facts) return { ready: false, status: "loading", note: STAGES[task.stage ?? ""] ?? "Starting." };
   return {
     ready: true,
     status: "running",
@@ -69,14 +66,7 @@ export function Workbenches() {
     read: (signal) => workbenchesOf(me.name, signal),
   });
   const [stopping, setStopping] = useState<Task | null>(null);
-  const [local, setLocal] = useState<Task | null>(null);
-  const open = useAction(async (task: Task) => {
-    const link = await answer(
-      api.POST("/api/v1/tasks/{task_id}/workbench-links", { params: { path: { task_id: task.id } } }),
-    );
-    if (webAddress(link.url)) window.open(link.url!, "_blank", "noopener,noreferrer");
-    else setLocal(task);
-  });
+  const { open, advice } = useOpenWorkbench();
   if (!tasks?.length) return <ErrorNotice error={error} />;
   return (
     <Section title="Your workbenches" flush>
@@ -152,16 +142,7 @@ export function Workbenches() {
           <Text size="sm">What runs in it ends, and edits that you have not saved are lost.</Text>
         </ActionDialog>
       )}
-      {local && (
-        <Dialog title={`Open ${local.name}`} onClose={() => setLocal(null)}>
-          <Stack>
-            <Text size="sm">
-              This installation has no web address for workbenches. Run this on your own machine:
-            </Text>
-            <Snippet text={`crossdock workbench open ${shortId(local.id)}`} what="the command" />
-          </Stack>
-        </Dialog>
-      )}
+      {advice}
     </Section>
   );
 }

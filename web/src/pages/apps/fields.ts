@@ -1,5 +1,6 @@
 /** What a form asks for, and what was typed into it. */
 import type { Got } from "@/api/types";
+import { writtenSize } from "@/pages/task-form/fields";
 import { count } from "@/ui/format";
 
 export interface Field {
@@ -47,17 +48,8 @@ export function faultIn(field: Field, text: string): string | undefined {
   return undefined;
 }
 
-/** As the API reads it back: `6Gi`. */
-export function sizeText(size: number | string): string {
-  if (typeof size === "string") return size;
-  const [unit, factor] = Object.entries({ Gi: 2 ** 30, Mi: 2 ** 20, GB: 1e9, MB: 1e6 }).find(
-    ([, each]) => size % each === 0,
-  ) ?? ["", 1];
-  return `${size / factor}${unit}`;
-}
-
 export function shapeValues({ gpu, cpu, memory }: Got<"Resources-Output">): Values {
-  return { gpu: String(gpu ?? ""), cpu: String(cpu ?? ""), memory: sizeText(memory ?? "") };
+  return { gpu: String(gpu ?? ""), cpu: String(cpu ?? ""), memory: writtenSize(memory) };
 }
 
 export function shapeSchema(usual?: Got<"Resources-Output">): Schema {

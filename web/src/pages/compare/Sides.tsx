@@ -1,9 +1,10 @@
-import { Button, Center, Group, Switch, Text } from "@mantine/core";
-import { useState, type CSSProperties, type ReactNode } from "react";
+import { Group, Switch, Text } from "@mantine/core";
+import { type CSSProperties, type ReactNode } from "react";
 
 import { colorAt, usePalette } from "@/charts/palette";
 import { useQueryState } from "@/ui/address";
 import { count, NONE, plural } from "@/ui/format";
+import { Portion } from "@/ui/Portion";
 import { Section } from "@/ui/Section";
 import { Table } from "@/ui/Table";
 
@@ -32,7 +33,6 @@ interface Props<Value> {
 
 /** A column for each task. */
 export function Sides<Value>({ label, sides, aspects, cell }: Props<Value>) {
-  const [most, setMost] = useState(AT_FIRST);
   const columns = sides.map(({ name }, at) => ({
     title: name,
     head: (
@@ -48,19 +48,16 @@ export function Sides<Value>({ label, sides, aspects, cell }: Props<Value>) {
   }));
   return (
     <div className={classes.sides} style={{ "--tasks": sides.length } as CSSProperties}>
-      <Table
-        label={label}
-        rows={aspects.slice(0, most)}
-        idOf={({ name }) => name}
-        columns={[{ title: "Name", head: null, width: 200, cell: ({ name }) => name }, ...columns]}
-      />
-      {aspects.length > most && (
-        <Center p="sm">
-          <Button variant="default" size="xs" onClick={() => setMost(most + 200)}>
-            Show more of the {count(aspects.length)}
-          </Button>
-        </Center>
-      )}
+      <Portion items={aspects} size={AT_FIRST} step={200}>
+        {(shown) => (
+          <Table
+            label={label}
+            rows={shown}
+            idOf={({ name }) => name}
+            columns={[{ title: "Name", head: null, width: 200, cell: ({ name }) => name }, ...columns]}
+          />
+        )}
+      </Portion>
     </div>
   );
 }

@@ -9,6 +9,7 @@ import type { Got } from "@/api/types";
 import { titleOf } from "@/pages/models/reading";
 import { FileTable } from "@/parts/FileTable";
 import { Snippets } from "@/parts/Snippets";
+import { TaskLink } from "@/parts/TaskLink";
 import { ActionDialog } from "@/ui/actions";
 import { withQuery } from "@/ui/address";
 import { Columns } from "@/ui/Columns";
@@ -22,7 +23,6 @@ import { Name, Table, Tags } from "@/ui/Table";
 import { Ago } from "@/ui/Time";
 
 import { useDatasets } from "./reading";
-import { TaskName } from "./TaskName";
 
 interface Props {
   dataset: Got<"DatasetState">;
@@ -110,7 +110,7 @@ function About({ dataset }: Props) {
           ["Tags", dataset.tags.length > 0 && <Tags tags={dataset.tags} />],
           ["Size", `${bytes(dataset.size)} in ${plural(dataset.file_count, "file")}`],
           ["Made from", parents.length > 0 && <Group gap="xs">{parents}</Group>],
-          ["Made by", dataset.task_id && <TaskName id={dataset.task_id} width={200} />],
+          ["Made by", dataset.task_id && <TaskLink id={dataset.task_id} width={200} />],
           [
             "Created",
             <>
@@ -207,7 +207,7 @@ function Uses({ dataset: { id } }: Props) {
               </Text>
             }
             columns={[
-              { title: "Task", cell: (use) => <TaskName id={use.task_id} /> },
+              { title: "Task", cell: (use) => <TaskLink id={use.task_id} /> },
               { title: "Took it", width: 140, cell: (use) => <Ago time={use.used_at} /> },
             ]}
           />

@@ -1,11 +1,10 @@
 import { answer, api } from "@/api/client";
 import { useLive } from "@/api/queries";
 import { Journey } from "@/parts/Journey";
+import { traceOf } from "@/parts/journeyRows";
 import { Loading } from "@/ui/Loaded";
 
 import type { Endpoint } from "./reading";
-
-const traceOf = (traceparent: string | null) => traceparent?.split("-")[1];
 
 /** From the enqueueing of the task that trained its model, where both lie in one trace. */
 export function EndpointJourney({ endpoint: { model_id, traceparent } }: { endpoint: Endpoint }) {

@@ -1,6 +1,5 @@
 import { Button, Group, Select, Text } from "@mantine/core";
 import { IconPlugConnected, IconRocket } from "@tabler/icons-react";
-import { useState } from "react";
 import { Link } from "react-router";
 
 import { answer, api } from "@/api/client";
@@ -11,8 +10,9 @@ import { useQueryState } from "@/ui/address";
 import { Copy } from "@/ui/Copy";
 import { Empty } from "@/ui/Empty";
 import { count, NONE } from "@/ui/format";
-import { Loaded, More } from "@/ui/Loaded";
+import { Loaded } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
+import { Portion } from "@/ui/Portion";
 import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
 import { Status } from "@/ui/Status";
@@ -22,14 +22,13 @@ import { Ago } from "@/ui/Time";
 import { modelTitle, progressOf, serving, useEndpoints, type Endpoint } from "./reading";
 
 const STATUSES: Endpoint["status"][] = ["active", "idle", "loading", "queued", "failed", "stopped"];
-const ROWS = 100;
 
 export default function EndpointsPage() {
   const me = useMe();
   const deploy = useDeployAddress();
   const endpoints = useEndpoints();
   const [query, change] = useQueryState();
-  const [most, setMost] = useState(ROWS);
+
   const [search, status] = [query.get("search") ?? "", query.get("status")];
   const { data: traffic } = useLive({
     key: ["requests by endpoint"],
@@ -75,78 +74,83 @@ export default function EndpointsPage() {
       <Section flush>
         <Loaded query={endpoints}>
           {(all) => (
-            <Table
-              label="Endpoints"
-              rows={found.slice(0, most)}
-              idOf={(endpoint) => endpoint.id}
-              empty={
-                all.length ? (
-                  <Empty icon={IconPlugConnected} title="No endpoint matches" about="Try fewer filters." />
-                ) : (
-                  <Empty
-                    icon={IconPlugConnected}
-                    title="No endpoints yet"
-                    about="Deploy one of your team's models. You can then chat with it here, and give applications a key to call it."
-                  />
-                )
-              }
-              columns={[
-                {
-                  title: "Name",
-                  cell: ({ id, name }) => (
-                    <Name to={`/endpoints/${id}`} width={200}>
-                      {name}
-                    </Name>
-                  ),
-                },
-                {
-                  title: "Status",
-                  cell: (endpoint) => (
-                    <Group gap={6} wrap="nowrap" title={endpoint.failure?.message ?? progressOf(endpoint)}>
-                      <Status status={endpoint.status} />
-                      {endpoint.updating && (
-                        <Text size="xs" c="dimmed">
-                          updating
-                        </Text>
-                      )}
-                    </Group>
-                  ),
-                },
-                {
-                  title: "Model",
-                  cell: (endpoint) => (
-                    <Name to={`/models/${endpoint.model_id}`} width={190}>
-                      {modelTitle(endpoint)}
-                    </Name>
-                  ),
-                },
-                { title: "Engine", cell: (endpoint) => endpoint.engine.name },
-                { title: "Queue", cell: (endpoint) => endpoint.queue },
-                {
-                  title: "Replicas",
-                  numeric: true,
-                  cell: (endpoint) => `${serving(endpoint)} of ${endpoint.replica_count}`,
-                },
-                { title: "Requests, 24h", numeric: true, cell: lately("requests") },
-                { title: "Errors", numeric: true, cell: lately("errors") },
-                { title: "Created", cell: (endpoint) => <Ago time={endpoint.created_at} /> },
-                {
-                  title: "URL",
-                  head: null,
-                  width: 54,
-                  cell: ({ url, name }) => <Copy text={url} what={`the URL of ${name}`} />,
-                },
-              ]}
-            />
+            <Portion items={found}>
+              {(shown) => (
+                <Table
+                  label="Endpoints"
+                  rows={shown}
+                  idOf={(endpoint) => endpoint.id}
+                  empty={
+                    all.length ? (
+                      <Empty
+                        icon={IconPlugConnected}
+                        title="No endpoint matches"
+                        about="Try fewer filters."
+                      />
+                    ) : (
+                      <Empty
+                        icon={IconPlugConnected}
+                        title="No endpoints yet"
+                        about="Deploy one of your team's models. You can then chat with it here, and give applications a key to call it."
+                      />
+                    )
+                  }
+                  columns={[
+                    {
+                      title: "Name",
+                      cell: ({ id, name }) => (
+                        <Name to={`/endpoints/${id}`} width={200}>
+                          {name}
+                        </Name>
+                      ),
+                    },
+                    {
+                      title: "Status",
+                      cell: (endpoint) => (
+                        <Group
+                          gap={6}
+                          wrap="nowrap"
+                          title={endpoint.failure?.message ?? progressOf(endpoint)}
+                        >
+                          <Status status={endpoint.status} />
+                          {endpoint.updating && (
+                            <Text size="xs" c="dimmed">
+                              updating
+                            </Text>
+                          )}
+                        </Group>
+                      ),
+                    },
+                    {
+                      title: "Model",
+                      cell: (endpoint) => (
+                        <Name to={`/models/${endpoint.model_id}`} width={190}>
+                          {modelTitle(endpoint)}
+                        </Name>
+                      ),
+                    },
+                    { title: "Engine", cell: (endpoint) => endpoint.engine.name },
+                    { title: "Queue", cell: (endpoint) => endpoint.queue },
+                    {
+                      title: "Replicas",
+                      numeric: true,
+                      cell: (endpoint) => `${serving(endpoint)} of ${endpoint.replica_count}`,
+                    },
+                    { title: "Requests, 24h", numeric: true, cell: lately("requests") },
+                    { title: "Errors", numeric: true, cell: lately("errors") },
+                    { title: "Created", cell: (endpoint) => <Ago time={endpoint.created_at} /> },
+                    {
+                      title: "URL",
+                      head: null,
+                      width: 54,
+                      cell: ({ url, name }) => <Copy text={url} what={`the URL of ${name}`} />,
+                    },
+                  ]}
+                />
+              )}
+            </Portion>
           )}
         </Loaded>
-        <More
-          query={{
-            hasNextPage: found.length > most,
-            isFetchingNextPage: false,
-            fetchNextPage: () => setMost(most + ROWS),
-          }}
-        />
       </Section>
     </Page>
   );

@@ -1,4 +1,4 @@
-import { Button, Checkbox, Group, Select, Stack, Text, TextInput } from "@mantine/core";
+import { Button, Checkbox, Group, Select, Text, TextInput } from "@mantine/core";
 import { IconKey } from "@tabler/icons-react";
 import { useState } from "react";
 
@@ -8,12 +8,11 @@ import { useLive } from "@/api/queries";
 import type { Got } from "@/api/types";
 import { typed, type Schema, type Values } from "@/pages/apps/fields";
 import { SchemaFields } from "@/pages/apps/SchemaFields";
-import { ActionDialog, Dialog } from "@/ui/actions";
-import { Snippet } from "@/ui/Copy";
+import { ShownOnce } from "@/parts/ShownOnce";
+import { ActionDialog } from "@/ui/actions";
 import { Empty } from "@/ui/Empty";
 import { count, plural, shortId } from "@/ui/format";
 import { Loaded } from "@/ui/Loaded";
-import { Notice } from "@/ui/Notice";
 import { Section } from "@/ui/Section";
 import { Status } from "@/ui/Status";
 import { Table } from "@/ui/Table";
@@ -176,17 +175,12 @@ export function Keys({ endpoint }: { endpoint: Endpoint }) {
         </ActionDialog>
       )}
       {about && "issued" in about && (
-        <Dialog title={`The key ${about.issued.name}`} size="lg" onClose={onClose}>
-          <Stack>
-            <Notice tone="wait" title="Copy it now">
-              It is shown only this once.
-            </Notice>
-            <Snippet text={about.issued.secret} what="the key" wrap />
-            <Button ml="auto" onClick={onClose}>
-              Done
-            </Button>
-          </Stack>
-        </Dialog>
+        <ShownOnce
+          title={`The key ${about.issued.name}`}
+          what="the key"
+          secret={about.issued.secret}
+          onClose={onClose}
+        />
       )}
     </Section>
   );
@@ -221,6 +215,7 @@ function MakeKey({
       size="lg"
       onClose={onClose}
       then={onMade}
+      stays
       act={() => answer(api.POST("/api/v1/keys", { body }))}
     >
       <Group grow align="flex-start">

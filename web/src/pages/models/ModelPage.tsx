@@ -15,6 +15,7 @@ import { Facts } from "@/ui/Facts";
 import { bytes, count, plural, shellWord, shortId } from "@/ui/format";
 import { Loaded, More } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
+import { Portion } from "@/ui/Portion";
 import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
 import { Name, Table, Tags } from "@/ui/Table";
@@ -213,7 +214,7 @@ function Versions({ model }: { model: Model }) {
 
 function Files({ model }: { model: Model }) {
   const [search, setSearch] = useState("");
-  const [most, setMost] = useState(FIRST_FILES);
+
   const found = model.files.filter(({ path }) => path.toLowerCase().includes(search.toLowerCase()));
   return (
     <Section
@@ -225,14 +226,9 @@ function Files({ model }: { model: Model }) {
         )
       }
     >
-      <FileTable files={found.slice(0, most)} />
-      <More
-        query={{
-          hasNextPage: found.length > most,
-          isFetchingNextPage: false,
-          fetchNextPage: () => setMost(most + 200),
-        }}
-      />
+      <Portion items={found} size={FIRST_FILES} step={200}>
+        {(shown) => <FileTable files={shown} />}
+      </Portion>
     </Section>
   );
 }

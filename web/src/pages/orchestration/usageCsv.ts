@@ -1,5 +1,6 @@
 /** A usage report as the CSV that `crossdock usage --csv` prints. */
 import type { Got } from "@/api/types";
+import { csvText } from "@/parts/csv";
 import { amounts } from "@/parts/quotas";
 
 type Report = Got<"Usage">;
@@ -32,7 +33,5 @@ export function usageCsv(report: Report): string {
 
 export function cell(value: Value): string {
   if (typeof value === "number") return value.toFixed(6).replace(/\.?0+$/, "");
-  const text = (value ?? "").replace(/^(?=\s*[=+\-@])/, "'");
-  // Where the list separator is a semicolon, a spreadsheet would start a new cell at one that is not quoted.
-  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  return csvText(value ?? "");
 }

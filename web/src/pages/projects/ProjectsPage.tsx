@@ -1,4 +1,4 @@
-import { Anchor, Box, Button, Center, Group, SegmentedControl, SimpleGrid, Text } from "@mantine/core";
+import { Anchor, Box, Button, Group, SegmentedControl, SimpleGrid, Text } from "@mantine/core";
 import { IconCornerDownRight, IconFolder, IconPlus, IconSearch } from "@tabler/icons-react";
 import { useMemo, useState } from "react";
 import { Link } from "react-router";
@@ -14,6 +14,7 @@ import { Empty } from "@/ui/Empty";
 import { count, NONE } from "@/ui/format";
 import { Loaded } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
+import { Portion } from "@/ui/Portion";
 import { SearchField } from "@/ui/SearchField";
 import { Section, Stat } from "@/ui/Section";
 import { toneOf } from "@/ui/Status";
@@ -24,7 +25,6 @@ import { LatestTasks } from "./LatestTasks";
 import { NewProjectDialog } from "./NewProjectDialog";
 import { branchesOf, type Branch } from "./tree";
 
-const AT_ONCE = 100;
 const GROUPS: Record<string, Got<"TaskStatus">[]> = {
   Running: ["running"],
   Waiting: ["queued", "pending"],
@@ -97,7 +97,7 @@ function Totals({ tasks }: { tasks: Counts }) {
 
 function Listing({ projects }: { projects: Project[] }) {
   const [query, change] = useQueryState();
-  const [most, setMost] = useState(AT_ONCE);
+
   const search = query.get("search") ?? "";
   const order = query.get("sort") === "name" ? "name" : "activity";
   const branches = useMemo(() => {
@@ -123,26 +123,23 @@ function Listing({ projects }: { projects: Project[] }) {
         />
       </Group>
       <Section flush>
-        <Table
-          label="Projects"
-          columns={COLUMNS}
-          rows={branches.slice(0, most)}
-          idOf={({ path }) => path}
-          empty={
-            <Empty
-              icon={IconSearch}
-              title="No project matches"
-              about="The search looks at names and descriptions."
+        <Portion items={branches}>
+          {(shown) => (
+            <Table
+              label="Projects"
+              columns={COLUMNS}
+              rows={shown}
+              idOf={({ path }) => path}
+              empty={
+                <Empty
+                  icon={IconSearch}
+                  title="No project matches"
+                  about="The search looks at names and descriptions."
+                />
+              }
             />
-          }
-        />
-        {branches.length > most && (
-          <Center p="sm">
-            <Button variant="default" size="xs" onClick={() => setMost(most + AT_ONCE)}>
-              Show more
-            </Button>
-          </Center>
-        )}
+          )}
+        </Portion>
       </Section>
     </>
   );

@@ -1,10 +1,11 @@
-import { Anchor, Button, Group, SegmentedControl, Stack, Text, Title } from "@mantine/core";
+import { Anchor, Button, Group, Stack, Text, Title } from "@mantine/core";
 import { IconSend } from "@tabler/icons-react";
 
 import { answer, api } from "@/api/client";
 import { useMe } from "@/api/me";
 import { useLive, useLivePages } from "@/api/queries";
 import type { Got } from "@/api/types";
+import { StatusFilter } from "@/parts/StatusFilter";
 import { Dialog, useAction } from "@/ui/actions";
 import { useQueryState } from "@/ui/address";
 import { Snippet } from "@/ui/Copy";
@@ -51,18 +52,7 @@ export function Deliveries({ webhook }: { webhook: Webhook }) {
       flush
       title="Deliveries"
       about="Of the last 7 days, newest first."
-      actions={
-        <SegmentedControl
-          aria-label="Status of the deliveries"
-          size="xs"
-          data={["all", ...STATUSES].map((value) => ({
-            value,
-            label: value[0]!.toUpperCase() + value.slice(1),
-          }))}
-          value={status ?? "all"}
-          onChange={(chosen) => change({ status: chosen === "all" ? null : chosen })}
-        />
-      }
+      actions={<StatusFilter label="Status of the deliveries" statuses={STATUSES} value={status} />}
     >
       <Loaded query={deliveries}>
         {(rows) => (

@@ -4,10 +4,10 @@ import { useState } from "react";
 import { answer, api, newId } from "@/api/client";
 import { useMe } from "@/api/me";
 import type { Got } from "@/api/types";
+import { ShownOnce } from "@/parts/ShownOnce";
 import { ActionDialog } from "@/ui/actions";
 
 import { ROLES, type Role } from "./roles";
-import { ShownOnce } from "./ShownOnce";
 
 const LIVES = [
   { value: "7d", label: "In 7 days" },

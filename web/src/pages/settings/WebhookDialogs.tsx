@@ -3,10 +3,9 @@ import { useState } from "react";
 
 import { answer, api, newId } from "@/api/client";
 import type { Got } from "@/api/types";
+import { ShownOnce } from "@/parts/ShownOnce";
 import { ActionDialog } from "@/ui/actions";
 import { useQueryState } from "@/ui/address";
-
-import { ShownOnce } from "./ShownOnce";
 
 export type Webhook = Got<"Webhook">;
 

@@ -3,6 +3,7 @@ import { useState } from "react";
 import { Link } from "react-router";
 
 import type { Got } from "@/api/types";
+import { MOST_COMPARED } from "@/pages/compare/differences";
 import { briefValue, valueText } from "@/parts/runs/values";
 import { withQuery } from "@/ui/address";
 import { Empty } from "@/ui/Empty";
@@ -14,8 +15,6 @@ import { Name, Table } from "@/ui/Table";
 import { Elapsed } from "@/ui/Time";
 
 import { ranked, type Trial } from "./ranking";
-
-const MOST_COMPARED = 10;
 
 export function TrialTable({ sweep }: { sweep: Got<"Sweep"> }) {
   const [chosen, setChosen] = useState<string[]>([]);

@@ -1,6 +1,7 @@
 /** The names that the form offers. */
 import { answer, api } from "@/api/client";
 import { useLive } from "@/api/queries";
+import { useVolumes } from "@/pages/apps/catalogue";
 
 const namesOf = ({ items }: { items: { name: string }[] }) =>
   [...new Set(items.map(({ name }) => name))].sort();
@@ -12,12 +13,7 @@ export const useSecretNames = () =>
     read: (signal) => answer(api.GET("/api/v1/secrets", { signal })).then(namesOf),
   }).data ?? [];
 
-export const useVolumeNames = () =>
-  useLive({
-    key: ["volume names"],
-    on: { setup: true },
-    read: (signal) => answer(api.GET("/api/v1/volumes", { signal })).then(namesOf),
-  }).data ?? [];
+export const useVolumeNames = () => namesOf({ items: useVolumes().data ?? [] });
 
 /** Of the newest only. Any other can be typed. */
 export const useDatasetNames = () =>

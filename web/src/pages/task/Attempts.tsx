@@ -5,12 +5,12 @@ import type { Got } from "@/api/types";
 import { causeInWords } from "@/parts/FailureNotice";
 import { count, sentence } from "@/ui/format";
 import { Prose } from "@/ui/Notice";
+import { Portion } from "@/ui/Portion";
 import { Section } from "@/ui/Section";
 import { Status } from "@/ui/Status";
 import { Table } from "@/ui/Table";
 import { Ago, Elapsed } from "@/ui/Time";
 
-import { Shortened } from "./Shortened";
 import type { Task } from "./task";
 
 type Attempt = Got<"Attempt">;
@@ -21,7 +21,7 @@ const statusOf = ({ outcome, started_at }: Attempt) =>
 export function Attempts({ task, resumed }: { task: Task; resumed: Got<"AttemptStep">[] }) {
   return (
     <Section title="Attempts" about="Each time that it was given a place to run, the latest first" flush>
-      <Shortened items={[...task.attempts].reverse()} step={10}>
+      <Portion items={[...task.attempts].reverse()} size={10} step={100}>
         {(rows) => (
           <Table
             label="Attempts"
@@ -57,7 +57,7 @@ export function Attempts({ task, resumed }: { task: Task; resumed: Got<"AttemptS
             ]}
           />
         )}
-      </Shortened>
+      </Portion>
     </Section>
   );
 }

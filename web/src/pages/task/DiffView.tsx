@@ -1,17 +1,18 @@
 import { Stack, Text } from "@mantine/core";
 import { useMemo, useState } from "react";
 
+import { Portion } from "@/ui/Portion";
+
 import { filesOf, type FileDiff } from "./diff";
-import { Shortened } from "./Shortened";
 import classes from "./task.module.css";
 
 export function DiffView({ diff }: { diff: string }) {
   const files = useMemo(() => filesOf(diff), [diff]);
   return (
     <Stack gap="xs">
-      <Shortened items={files} step={30}>
+      <Portion items={files} size={30}>
         {(shown) => shown.map((file, at) => <File key={at} file={file} startsOpen={at < 5} />)}
-      </Shortened>
+      </Portion>
     </Stack>
   );
 }
@@ -31,7 +32,7 @@ function File({ file: { path, lines }, startsOpen }: { file: FileDiff; startsOpe
         </Text>
       </summary>
       {open && (
-        <Shortened items={lines} step={500}>
+        <Portion items={lines} size={500}>
           {(shown) => (
             <pre tabIndex={0}>
               {shown.map(({ kind, text, number }, at) => (
@@ -41,7 +42,7 @@ function File({ file: { path, lines }, startsOpen }: { file: FileDiff; startsOpe
               ))}
             </pre>
           )}
-        </Shortened>
+        </Portion>
       )}
     </details>
   );

@@ -9,12 +9,12 @@ import { Empty } from "@/ui/Empty";
 import { Facts } from "@/ui/Facts";
 import { byName, count, figure, moment, shape } from "@/ui/format";
 import { Loaded } from "@/ui/Loaded";
+import { Portion } from "@/ui/Portion";
 import { Section, Stat } from "@/ui/Section";
 import { Name, Table } from "@/ui/Table";
 
 import { Attempts } from "./Attempts";
 import { Relations } from "./Relations";
-import { Shortened } from "./Shortened";
 import { currentAttempt, hasEnded, type Task } from "./task";
 
 export default function OverviewTab({ task }: { task: Task }) {
@@ -27,7 +27,7 @@ export default function OverviewTab({ task }: { task: Task }) {
     <Stack>
       {values.length > 0 && (
         <Box role="group" aria-label="Summary values">
-          <Shortened items={values} step={12}>
+          <Portion items={values} size={12} step={100}>
             {(shown) => (
               <SimpleGrid cols={{ base: 2, md: Math.min(Math.max(values.length, 4), 6) }}>
                 {shown.map(([name, value]) => (
@@ -37,7 +37,7 @@ export default function OverviewTab({ task }: { task: Task }) {
                 ))}
               </SimpleGrid>
             )}
-          </Shortened>
+          </Portion>
         </Box>
       )}
       <Grid>
@@ -102,9 +102,10 @@ function Latest({ task, series }: { task: Task; series: Got<"SeriesState">[] }) 
       />
     );
   return (
-    <Shortened
+    <Portion
       items={[...series].sort((a, b) => byName(a.title, b.title) || byName(a.series, b.series))}
-      step={10}
+      size={10}
+      step={100}
     >
       {(rows) => (
         <Table
@@ -130,6 +131,6 @@ function Latest({ task, series }: { task: Task; series: Got<"SeriesState">[] }) 
           ]}
         />
       )}
-    </Shortened>
+    </Portion>
   );
 }

@@ -7,11 +7,11 @@ import { Copy, Snippet } from "@/ui/Copy";
 import { Empty } from "@/ui/Empty";
 import { byName } from "@/ui/format";
 import { Prose } from "@/ui/Notice";
+import { Portion } from "@/ui/Portion";
 import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
 import { Table } from "@/ui/Table";
 
-import { Shortened } from "./Shortened";
 import type { Task } from "./task";
 
 type Row = Got<"Parameter"> & { name: string };
@@ -69,9 +69,9 @@ export default function ParametersTab({ task }: { task: Task }) {
       </Group>
       {sections.map(({ section, rows }) => (
         <Section key={section} title={section} flush>
-          <Shortened items={rows} step={200}>
+          <Portion items={rows} size={200}>
             {(shown) => <Parameters section={section} rows={shown} />}
-          </Shortened>
+          </Portion>
         </Section>
       ))}
       {shownObjects.map(([name, { value, type, description }]) => (

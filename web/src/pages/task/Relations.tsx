@@ -2,6 +2,8 @@ import { Stack } from "@mantine/core";
 
 import { answer, api } from "@/api/client";
 import { useLive } from "@/api/queries";
+import { traceOf } from "@/parts/journeyRows";
+import { TaskLink } from "@/parts/TaskLink";
 import { withQuery } from "@/ui/address";
 import { Facts } from "@/ui/Facts";
 import { plural, shortId } from "@/ui/format";
@@ -10,7 +12,6 @@ import { Name } from "@/ui/Table";
 
 import { useDatasetsMade, useDatasetsTaken, useModelsMade } from "./made";
 import type { Task } from "./task";
-import { TaskLink } from "./TaskLink";
 
 const MOST_LINKS = 4;
 
@@ -74,8 +75,6 @@ export function Relations({ task }: { task: Task }) {
     </Section>
   );
 }
-
-const traceOf = (traceparent: string | null) => traceparent?.split("-")[1];
 
 /** A task does not name its run, but shares its trace. If that does not single one out, this leads to the list. */
 function Run({ task: { project, traceparent }, kind }: { task: Task; kind: "pipelines" | "sweeps" }) {

@@ -4,13 +4,13 @@ import { Link } from "react-router";
 import { answer, api } from "@/api/client";
 import { useLive } from "@/api/queries";
 import type { Got } from "@/api/types";
+import { TaskLink } from "@/parts/TaskLink";
 import { Facts } from "@/ui/Facts";
 import { moment, plural, sentence } from "@/ui/format";
 import { Notice, Prose } from "@/ui/Notice";
 import { Ago, Elapsed, useClock } from "@/ui/Time";
 
 import type { Task } from "./task";
-import { TaskLink } from "./TaskLink";
 
 type Why = Got<"Why">;
 

@@ -1,4 +1,4 @@
-import { Button, Group, Pill, SegmentedControl, Stack, Text, UnstyledButton } from "@mantine/core";
+import { Button, Group, Pill, Stack, Text, UnstyledButton } from "@mantine/core";
 import { IconZoomQuestion } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 
@@ -11,6 +11,8 @@ import { Section } from "@/ui/Section";
 import { Status } from "@/ui/Status";
 import { Name, Table, type Column } from "@/ui/Table";
 import { Ago, Elapsed } from "@/ui/Time";
+
+import { StatusFilter } from "../StatusFilter";
 
 /** What pipelines and sweeps have in common. */
 export type Run = Omit<Got<"PipelineState">, "rerun_of">;
@@ -49,16 +51,7 @@ export function RunList<Row extends Run>({ noun, read, columns, empty }: Props<R
   return (
     <>
       <Group>
-        <SegmentedControl
-          aria-label="Status"
-          size="xs"
-          data={["all", ...STATUSES].map((value) => ({
-            value,
-            label: value[0]!.toUpperCase() + value.slice(1),
-          }))}
-          value={status ?? "all"}
-          onChange={(chosen) => change({ status: chosen === "all" ? null : chosen })}
-        />
+        <StatusFilter label="Status" statuses={STATUSES} value={status} />
         {project && (
           <Pill
             size="md"

@@ -3,9 +3,9 @@ import { useMemo, useState } from "react";
 
 import { Empty } from "@/ui/Empty";
 import { figure, NONE, plural } from "@/ui/format";
+import { Portion } from "@/ui/Portion";
 import { Table } from "@/ui/Table";
 
-import { Shortened } from "../Shortened";
 import { sortedBy, tableIn, type Cell } from "./tables";
 
 const MOST_COLUMNS = 60;
@@ -43,7 +43,7 @@ export function TableView({ json, label, height }: { json: string; label: string
   return (
     <Stack gap={6}>
       <div style={{ maxHeight: height, overflowY: "auto", border: "1px solid var(--line)", borderRadius: 6 }}>
-        <Shortened items={rows} step={50}>
+        <Portion items={rows} size={50}>
           {(shown) => (
             <Table
               label={label}
@@ -52,7 +52,7 @@ export function TableView({ json, label, height }: { json: string; label: string
               idOf={({ id }) => id}
             />
           )}
-        </Shortened>
+        </Portion>
       </div>
       <Text size="xs" c="dimmed">
         {plural(rows.length, "row")}

@@ -22,4 +22,5 @@ test("numbers sort as numbers, even from a CSV file, and gaps go last", () => {
 
 test("a download keeps text from being run as a formula", () => {
   expect(csvOf({ columns: ["=a", "b"], rows: [[-1, '@x,"y"']] })).toBe(`'=a,b\r\n-1,"'@x,""y"""\r\n`);
+  expect(csvOf({ columns: ["a;=1", " =1", "-0.5"], rows: [] })).toBe(`"a;=1",' =1,-0.5\r\n`);
 });

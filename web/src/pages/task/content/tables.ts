@@ -1,5 +1,6 @@
 /** Reads a reported table, in the format that docs/plots.md gives. Pure. */
 
+import { csvText } from "@/parts/csv";
 import { byName } from "@/ui/format";
 
 export type Cell = string | number | boolean | null;
@@ -37,12 +38,9 @@ export function sortedBy(rows: Cell[][], column: number, direction: 1 | -1): Cel
   });
 }
 
-/** Text that a spreadsheet would take for a formula gets a leading quote. */
+/** A table from a CSV file holds its numbers as text, and a negative one is no formula. */
 export function csvOf({ columns, rows }: Reported): string {
-  const field = (cell: Cell) => {
-    const risky = typeof cell === "string" && /^[=+\-@\t\r]/.test(cell) && !Number.isFinite(Number(cell));
-    const text = `${risky ? "'" : ""}${cell ?? ""}`;
-    return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-  };
+  const field = (cell: Cell) =>
+    typeof cell === "string" && !/^[-+]?[\d.]+(e[-+]?\d+)?$/i.test(cell) ? csvText(cell) : String(cell ?? "");
   return [columns, ...rows].map((row) => `${row.map(field).join(",")}\r\n`).join("");
 }

@@ -1,12 +1,14 @@
 import { Anchor, Badge, Group, Stack, Text } from "@mantine/core";
 
 import type { Got } from "@/api/types";
+import { DownloadFile } from "@/parts/DownloadFile";
 import { Dialog } from "@/ui/actions";
 import { useQueryState, webAddress } from "@/ui/address";
 import { Snippet } from "@/ui/Copy";
 import { Empty } from "@/ui/Empty";
 import { Facts } from "@/ui/Facts";
 import { bytes, NONE } from "@/ui/format";
+import { Portion } from "@/ui/Portion";
 import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
 import { Table } from "@/ui/Table";
@@ -14,9 +16,7 @@ import { Ago } from "@/ui/Time";
 
 import { Content } from "../content/Content";
 import { extensionOf, formOf } from "../content/formats";
-import { Shortened } from "../Shortened";
 import type { Task } from "../task";
-import { DownloadFile } from "./DownloadFile";
 
 type Artifact = Got<"Artifact"> & { name: string };
 
@@ -40,10 +40,7 @@ export function Artifacts({ task }: { task: Task }) {
         )
       }
     >
-      <Shortened
-        items={all.filter(({ name }) => name.toLowerCase().includes(filter.toLowerCase()))}
-        step={50}
-      >
+      <Portion items={all.filter(({ name }) => name.toLowerCase().includes(filter.toLowerCase()))} size={50}>
         {(rows) => (
           <Table
             label="Artifacts"
@@ -84,7 +81,7 @@ export function Artifacts({ task }: { task: Task }) {
             ]}
           />
         )}
-      </Shortened>
+      </Portion>
       {opened && (
         <Dialog title={opened.name} size="960px" onClose={() => change({ artifact: null })}>
           <Preview artifact={opened} />

@@ -4,15 +4,14 @@ import { useState } from "react";
 import { answer, api } from "@/api/client";
 import { useLive } from "@/api/queries";
 import type { Got } from "@/api/types";
+import { FileTable } from "@/parts/FileTable";
 import { Dialog } from "@/ui/actions";
 import { bytes, count, duration } from "@/ui/format";
 import { Loaded } from "@/ui/Loaded";
+import { Portion } from "@/ui/Portion";
 import { Section } from "@/ui/Section";
 import { Table } from "@/ui/Table";
 import { Ago } from "@/ui/Time";
-
-import { Shortened } from "../Shortened";
-import { DownloadFile } from "./DownloadFile";
 
 type Checkpoint = Got<"CheckpointState">;
 
@@ -74,30 +73,7 @@ function Files({
     <Dialog title={`Checkpoint of step ${count(step)}`} size="lg" onClose={onClose}>
       <Section flush>
         <Loaded query={query}>
-          {({ files }) => (
-            <Shortened items={files}>
-              {(rows) => (
-                <Table
-                  label="Files"
-                  rows={rows}
-                  idOf={({ path }) => path}
-                  columns={[
-                    {
-                      title: "File",
-                      cell: ({ path }) => <span style={{ overflowWrap: "anywhere" }}>{path}</span>,
-                    },
-                    { title: "Size", numeric: true, cell: ({ size }) => bytes(size) },
-                    {
-                      title: "Download",
-                      head: null,
-                      width: 60,
-                      cell: ({ digest, path }) => <DownloadFile {...{ digest, path }} name={path} />,
-                    },
-                  ]}
-                />
-              )}
-            </Shortened>
-          )}
+          {({ files }) => <Portion items={files}>{(shown) => <FileTable files={shown} />}</Portion>}
         </Loaded>
       </Section>
     </Dialog>

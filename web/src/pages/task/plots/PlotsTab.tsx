@@ -10,10 +10,10 @@ import { Snippet } from "@/ui/Copy";
 import { Empty } from "@/ui/Empty";
 import { byName, count } from "@/ui/format";
 import { Loaded, More } from "@/ui/Loaded";
+import { Portion } from "@/ui/Portion";
 import { SearchField } from "@/ui/SearchField";
 import { Section } from "@/ui/Section";
 
-import { Shortened } from "../Shortened";
 import { hasEnded, type Task } from "../task";
 import { PlotCard, type Series } from "./PlotCard";
 
@@ -91,7 +91,7 @@ export default function PlotsTab({ task }: { task: Task }) {
           <Empty icon={IconZoomQuestion} title="No plot matches" />
         </Section>
       )}
-      <Shortened items={matching} step={40}>
+      <Portion items={matching} size={40}>
         {(shown) => (
           <SimpleGrid type="container" cols={{ base: 1, "760px": 2, "1500px": 3 }}>
             {shown.map((series) => (
@@ -99,7 +99,7 @@ export default function PlotsTab({ task }: { task: Task }) {
             ))}
           </SimpleGrid>
         )}
-      </Shortened>
+      </Portion>
     </Stack>
   );
 }

@@ -12,7 +12,7 @@ interface Props {
   secret: string;
   onClose: () => void;
   /** How to use it. */
-  children: ReactNode;
+  children?: ReactNode;
 }
 
 export function ShownOnce({ title, what, secret, onClose, children }: Props) {

@@ -5,7 +5,7 @@ import { download } from "@/api/downloads";
 import { useAction } from "@/ui/actions";
 
 /** For a file in the store. */
-export function DownloadFile({ digest, name, path }: { digest: string; name: string; path: string }) {
+export function DownloadFile({ digest, path, name = path }: { digest: string; path: string; name?: string }) {
   const filename =
     path
       .split("/")
@@ -15,8 +15,15 @@ export function DownloadFile({ digest, name, path }: { digest: string; name: str
   const action = useAction(() => download(`/api/v1/files/${digest}`, filename));
   return (
     <Tooltip label="Download">
-      <ActionIcon variant="default" size={30} aria-label={`Download ${name}`} onClick={() => action.mutate()}>
-        <IconDownload size={15} />
+      <ActionIcon
+        variant="subtle"
+        color="gray"
+        size={26}
+        display="flex"
+        aria-label={`Download ${name}`}
+        onClick={() => action.mutate()}
+      >
+        <IconDownload size={16} />
       </ActionIcon>
     </Tooltip>
   );
