@@ -38,9 +38,12 @@ def test_a_model_is_found_tagged_aliased_downloaded_and_kept_while_it_is_needed(
         page.get_by_role("button", name="Download answer.txt").click()
     assert Path(download.value.path()).read_text() == "Two"
 
-    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("button", name="More actions").click()
+    page.get_by_role("menuitem", name="Delete").click()
     dialog.get_by_role("button", name="Delete").click()
     expect(dialog.get_by_role("alert")).to_contain_text("is in use by the alias")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="More actions")).to_be_focused()
 
 
 @pytest.mark.slow
@@ -54,7 +57,8 @@ def test_an_alias_is_set_and_removed_and_then_its_model_can_go(stack, page, visi
     page.get_by_role("button", name="Set alias").click()
     page.keyboard.type("@Best\n")
     expect(viewer.get_by_role("button", name="Actions for @best")).to_be_visible()
-    expect(viewer.get_by_text(re.compile("^(Deploy|Delete|Edit|Set alias)$"))).to_have_count(0)
+    expect(viewer.get_by_text(re.compile("^(Deploy|Edit|Set alias)$"))).to_have_count(0)
+    expect(viewer.get_by_role("button", name="More actions")).to_have_count(0)
 
     page.get_by_role("button", name="Actions for @best").click()
     page.get_by_role("menuitem", name="History").click()
@@ -64,7 +68,8 @@ def test_an_alias_is_set_and_removed_and_then_its_model_can_go(stack, page, visi
     page.get_by_role("menuitem", name="Remove").click()
     dialog.get_by_role("button", name="Remove").click()
     expect(dialog).to_be_hidden()
-    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("button", name="More actions").click()
+    page.get_by_role("menuitem", name="Delete").click()
     dialog.get_by_role("button", name="Delete").click()
     expect(page).to_have_url(re.compile("/models$"))
     expect(viewer.get_by_text("Not found")).to_be_visible()

@@ -128,7 +128,7 @@ def test_a_webhook_goes_through_its_life(start_stack, start_receiver, visit):
     )
     press(dialog, "Close")
 
-    press(page, "More")
+    press(page, "More actions")
     page.get_by_role("menuitem", name="Rotate the secret").click()
     press(page, "Rotate secret")
     second_secret = shown_once(page)
@@ -147,7 +147,7 @@ def test_a_webhook_goes_through_its_life(start_stack, start_receiver, visit):
     press(page, "Pause")
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert [each["enabled"] for each in stack.api.pages("/webhooks")] == [False]
-    press(page, "More")
+    press(page, "More actions")
     page.get_by_role("menuitem", name="Delete").click()
     press(page, "Delete webhook")
     expect(page.get_by_text("No webhooks yet")).to_be_visible()

@@ -8,7 +8,7 @@ import {
   IconRestore,
   IconTrash,
 } from "@tabler/icons-react";
-import { useRef, useState } from "react";
+import { useState } from "react";
 import { Link, useNavigate } from "react-router";
 
 import { answer, api, newId } from "@/api/client";
@@ -40,7 +40,7 @@ export function TaskActions({ task, inRow }: { task: Task; inRow?: boolean }) {
   const [deed, setDeed] = useState<Deed | null>(null);
   const navigate = useNavigate();
   const clone = useClone(task);
-  const menu = useRef<HTMLButtonElement>(null);
+
   if (!useMe().mayChange) return null;
 
   const draft = task.status === "draft";
@@ -50,11 +50,7 @@ export function TaskActions({ task, inRow }: { task: Task; inRow?: boolean }) {
       <Menu.Item
         leftSection={<Icon size={16} aria-hidden />}
         color={each === "delete" ? "red" : undefined}
-        onClick={() => {
-          // The dialog gives the focus back to where it was, and this item will be gone.
-          menu.current?.focus();
-          setDeed(each);
-        }}
+        onClick={() => setDeed(each)}
       >
         {label}
       </Menu.Item>
@@ -99,7 +95,6 @@ export function TaskActions({ task, inRow }: { task: Task; inRow?: boolean }) {
         <Menu returnFocus={!deed}>
           <Menu.Target>
             <ActionIcon
-              ref={menu}
               variant={inRow ? "subtle" : "default"}
               color="gray"
               size={inRow ? 26 : 36}

@@ -1,5 +1,4 @@
-import { Accordion, ActionIcon, Button, Checkbox, Menu, Select, Text } from "@mantine/core";
-import { IconDots } from "@tabler/icons-react";
+import { Accordion, Button, Checkbox, Menu, Select, Text } from "@mantine/core";
 import { useState } from "react";
 import { useNavigate } from "react-router";
 
@@ -11,6 +10,7 @@ import { ModelPicker } from "@/pages/models/ModelPicker";
 import { titleOf } from "@/pages/models/reading";
 import { useQueues } from "@/parts/queues";
 import { ActionDialog, useAction } from "@/ui/actions";
+import { MoreActions } from "@/ui/MoreActions";
 import { Section } from "@/ui/Section";
 
 import { pathOf, type Endpoint } from "./reading";
@@ -44,30 +44,23 @@ export function EndpointActions({ endpoint }: { endpoint: Endpoint }) {
   const stopped = endpoint.status === "stopped";
   return (
     <>
-      {stopped && (
-        <Button loading={start.isPending} onClick={() => start.mutate()}>
-          Start
-        </Button>
-      )}
       <Button variant="default" onClick={() => setOpen("scale")}>
         Scale
       </Button>
       <Button variant="default" onClick={() => update.mutate()}>
         Update
       </Button>
-      <Menu>
-        <Menu.Target>
-          <ActionIcon variant="default" size={36} aria-label="More actions">
-            <IconDots size={18} />
-          </ActionIcon>
-        </Menu.Target>
-        <Menu.Dropdown>
-          {!stopped && <Menu.Item onClick={() => setOpen("stop")}>Stop</Menu.Item>}
-          <Menu.Item color="red" onClick={() => setOpen("delete")}>
-            Delete
-          </Menu.Item>
-        </Menu.Dropdown>
-      </Menu>
+      {stopped && (
+        <Button loading={start.isPending} onClick={() => start.mutate()}>
+          Start
+        </Button>
+      )}
+      <MoreActions>
+        {!stopped && <Menu.Item onClick={() => setOpen("stop")}>Stop</Menu.Item>}
+        <Menu.Item color="red" onClick={() => setOpen("delete")}>
+          Delete
+        </Menu.Item>
+      </MoreActions>
       {open === "scale" && <Scale {...props} />}
       {open === "delete" && <Delete {...props} />}
       {open && typeof open === "object" && <Update {...props} first={open} />}

@@ -1,4 +1,4 @@
-import { Badge, Button, Code, Group, Text } from "@mantine/core";
+import { Badge, Button, Code, Group, Menu, Text } from "@mantine/core";
 import { IconRocket } from "@tabler/icons-react";
 import { useState } from "react";
 import { Link, useParams } from "react-router";
@@ -14,6 +14,7 @@ import { Copy, Snippet } from "@/ui/Copy";
 import { Facts } from "@/ui/Facts";
 import { bytes, count, plural, shellWord, shortId } from "@/ui/format";
 import { Loaded, More } from "@/ui/Loaded";
+import { MoreActions } from "@/ui/MoreActions";
 import { Page } from "@/ui/Page";
 import { Portion } from "@/ui/Portion";
 import { SearchField } from "@/ui/SearchField";
@@ -54,9 +55,6 @@ function Shown({ model }: { model: Model }) {
       actions={
         mayChange && (
           <>
-            <Button variant="default" onClick={() => setDialog("delete")}>
-              Delete
-            </Button>
             <Button variant="default" onClick={() => setDialog("edit")}>
               Edit
             </Button>
@@ -65,6 +63,11 @@ function Shown({ model }: { model: Model }) {
                 Deploy
               </Button>
             )}
+            <MoreActions>
+              <Menu.Item color="red" onClick={() => setDialog("delete")}>
+                Delete
+              </Menu.Item>
+            </MoreActions>
           </>
         )
       }

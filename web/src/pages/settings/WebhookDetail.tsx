@@ -1,5 +1,4 @@
 import { Anchor, Button, Menu, Stack, Text } from "@mantine/core";
-import { IconChevronDown } from "@tabler/icons-react";
 import { useState } from "react";
 import { Link } from "react-router";
 
@@ -11,6 +10,7 @@ import { useQueryState } from "@/ui/address";
 import { Facts } from "@/ui/Facts";
 import { moment, plural, sentence } from "@/ui/format";
 import { Loaded } from "@/ui/Loaded";
+import { MoreActions } from "@/ui/MoreActions";
 import { Notice, Prose } from "@/ui/Notice";
 import { Section } from "@/ui/Section";
 import { Status } from "@/ui/Status";
@@ -120,19 +120,12 @@ function Actions({ webhook }: { webhook: Webhook }) {
       <Button variant="default" onClick={() => ask("edit")}>
         Edit
       </Button>
-      <Menu>
-        <Menu.Target>
-          <Button variant="default" rightSection={<IconChevronDown size={14} aria-hidden />}>
-            More
-          </Button>
-        </Menu.Target>
-        <Menu.Dropdown>
-          <Menu.Item onClick={() => ask("rotate")}>Rotate the secret</Menu.Item>
-          <Menu.Item color="red" onClick={() => ask("delete")}>
-            Delete
-          </Menu.Item>
-        </Menu.Dropdown>
-      </Menu>
+      <MoreActions>
+        <Menu.Item onClick={() => ask("rotate")}>Rotate the secret</Menu.Item>
+        <Menu.Item color="red" onClick={() => ask("delete")}>
+          Delete
+        </Menu.Item>
+      </MoreActions>
       {asked === "edit" && <WebhookDialog webhook={webhook} onClose={onClose} />}
       {asked === "rotate" && <RotateDialog webhook={webhook} onClose={onClose} />}
       {asked === "delete" && (

@@ -40,7 +40,7 @@ const FOLDS: Fold[] = [
     fields: ["priority", "retries", "preemptible", "requeue"],
     Body: Scheduling,
   },
-  { title: "Type, tags and notes", fields: ["type", "tags", "comment"], Body: Labels },
+  { title: "Type, tags and comment", fields: ["type", "tags", "comment"], Body: Labels },
 ];
 
 export function FoldedSections({ form }: { form: Form }) {
@@ -250,7 +250,7 @@ function Labels({ form }: { form: Form }) {
         <Select label="Type" data={TASK_TYPES} allowDeselect={false} {...form.getInputProps("type")} />
         <TagsInput label="Tags" maxTags={100} {...form.getInputProps("tags")} />
       </SimpleGrid>
-      <Textarea label="Notes" autosize minRows={2} maxRows={10} {...form.getInputProps("comment")} />
+      <Textarea label="Comment" autosize minRows={2} maxRows={10} {...form.getInputProps("comment")} />
     </>
   );
 }
