@@ -16,6 +16,7 @@ import type { Got } from "@/api/types";
 import { useEndpoints } from "@/pages/endpoints/reading";
 import { shortId } from "@/ui/format";
 import { Loaded, More } from "@/ui/Loaded";
+import { ErrorNotice } from "@/ui/Notice";
 import { Section } from "@/ui/Section";
 import { Status } from "@/ui/Status";
 import { Name } from "@/ui/Table";
@@ -36,7 +37,8 @@ export function Lineage({ model }: { model: Got<"Model"> }) {
       ),
   });
   const children = useModels({ parent: model.id, limit: 10 });
-  const endpoints = useEndpoints().data?.filter(
+  const served = useEndpoints();
+  const endpoints = served.data?.filter(
     (endpoint) =>
       endpoint.base_id === model.id ||
       [endpoint, ...endpoint.adapters].some((each) => each.model_id === model.id),
@@ -59,6 +61,7 @@ export function Lineage({ model }: { model: Got<"Model"> }) {
             );
           }}
         </Loaded>
+        <ErrorNotice error={[served, children].find(({ data, error }) => error && !data)?.error} />
         {Boolean(endpoints?.length || children.data?.length) && (
           <>
             <Title order={3} c="dimmed" fz="xs" mt="sm">

@@ -42,15 +42,18 @@ export function WebhookDialog({ webhook, onClose }: { webhook?: Webhook; onClose
   const [, change] = useQueryState();
   const [id] = useState(newId);
   const { label = "", types = [], projects = [], format = "cloudevents" } = webhook ?? {};
-  const [form, setForm] = useState({ url: "", label, types, projects, format });
+  const blank = { url: "", label, types, projects, format };
+  // An edit sends only what was touched, so that it undoes nobody else's.
+  const [touched, setTouched] = useState<Partial<typeof blank>>({});
+  const form = { ...blank, ...touched };
   const [secret, setSecret] = useState<string | null>(null);
-  const edit = (changes: Partial<typeof form>) => setForm((old) => ({ ...old, ...changes }));
+  const edit = (changes: typeof touched) => setTouched((old) => ({ ...old, ...changes }));
   const url = form.url.trim();
   const save = async () => {
     if (!webhook)
       return setSecret((await answer(api.POST("/api/v1/webhooks", { body: { ...form, id, url } }))).secret);
     const params = { path: { webhook_id: webhook.id } };
-    await api.PATCH("/api/v1/webhooks/{webhook_id}", { params, body: { ...form, url: url || undefined } });
+    await api.PATCH("/api/v1/webhooks/{webhook_id}", { params, body: { ...touched, url: url || undefined } });
   };
   if (secret)
     return <SigningSecret secret={secret} onClose={() => change({ webhook: id }, { replace: false })} />;

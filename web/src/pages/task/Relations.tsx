@@ -7,6 +7,7 @@ import { TaskLink } from "@/parts/TaskLink";
 import { withQuery } from "@/ui/address";
 import { Facts } from "@/ui/Facts";
 import { plural, shortId } from "@/ui/format";
+import { ErrorNotice } from "@/ui/Notice";
 import { Section } from "@/ui/Section";
 import { Name } from "@/ui/Table";
 
@@ -17,9 +18,8 @@ const MOST_LINKS = 4;
 
 /** What a task belongs to, took and made. */
 export function Relations({ task }: { task: Task }) {
-  const models = useModelsMade(task.id).data ?? [];
-  const made = useDatasetsMade(task.id).data ?? [];
-  const taken = useDatasetsTaken(task.id).data ?? [];
+  const reads = [useModelsMade(task.id), useDatasetsMade(task.id), useDatasetsTaken(task.id)] as const;
+  const [{ data: models = [] }, { data: made = [] }, { data: taken = [] }] = reads;
   const endpoint = task.system_tags.find((tag) => /^endpoint:[0-9a-f]{32}$/.test(tag))?.split(":")[1];
   const artifacts = Object.keys(task.artifacts).length;
   const links = (all: [name: string, to: string][], rest = `/tasks/${task.id}/outputs`) =>
@@ -37,6 +37,7 @@ export function Relations({ task }: { task: Task }) {
   const execution = `/tasks/${task.id}/execution`;
   return (
     <Section title="Related">
+      <ErrorNotice error={reads.find(({ data, error }) => error && !data)?.error} />
       <Facts
         rows={[
           ["Project", links([[task.project, withQuery("/tasks", { project: task.project })]])],
