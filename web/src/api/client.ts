@@ -19,7 +19,7 @@ export async function request(target: Request | string, init?: RequestInit): Pro
   });
   if (response.ok) return response;
   const signingIn = asked.method === "POST" && asked.url.endsWith(SIGN_IN);
-  if (response.status === 401 && !signingIn && proof() === held) setProof(null);
+  if (response.status === 401 && !signingIn && proof() === held) setProof(null, { refused: true });
   throw await refusalIn(response);
 }
 

@@ -9,7 +9,13 @@ const CHANGED = "crossdock:proof";
 
 export const proof = () => localStorage.getItem(KEY);
 
-export function setProof(value: string | null) {
+let lapsed = false;
+
+/** The gateway ended this tab's last sign-in; the user did not sign out. */
+export const hasLapsed = () => lapsed;
+
+export function setProof(value: string | null, { refused = false } = {}) {
+  lapsed = refused;
   if (value === null) localStorage.removeItem(KEY);
   else localStorage.setItem(KEY, value);
   dispatchEvent(new Event(CHANGED));

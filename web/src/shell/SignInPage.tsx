@@ -5,9 +5,9 @@ import { useEffect, useState } from "react";
 import { Link, Navigate, useLocation, useNavigate, useSearchParams } from "react-router";
 
 import { request } from "@/api/client";
-import { setProof, useProof } from "@/api/proof";
+import { hasLapsed, setProof, useProof } from "@/api/proof";
 import { Loading } from "@/ui/Loaded";
-import { ErrorNotice } from "@/ui/Notice";
+import { ErrorNotice, Notice } from "@/ui/Notice";
 import { Section } from "@/ui/Section";
 
 import { Brand } from "./Brand";
@@ -54,6 +54,11 @@ export default function SignInPage() {
           }}
         >
           <Title order={1}>Sign in</Title>
+          {hasLapsed() && (
+            <Notice tone="wait" title="Your sign-in has ended">
+              It ran out, its token was revoked, or you left the team.
+            </Notice>
+          )}
           <Text c="dimmed">
             Run <Code>crossdock ui</Code> for a link that signs you in, or paste a token from one of your
             team's admins.

@@ -93,3 +93,8 @@ test("each fault is put at its field", () => {
     timeLimit: "No time.",
   });
 });
+
+test("a text parameter keeps the spaces at its ends, and a number does not", () => {
+  const sent = (type: string) => edit({ parameters: [{ ...lr, type, value: " 1 " }] }).parameters["Args/lr"];
+  expect([sent("str"), sent("float")]).toEqual([" 1 ", "1"]);
+});

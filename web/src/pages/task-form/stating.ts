@@ -100,9 +100,11 @@ export function editOf(before: Fields, after: Fields): Required<Sent<"TaskEdit">
 
   const removed = new Map<string, Json>();
   const values: [string, string][] = [];
-  after.parameters.forEach(({ section, name, value, removed: gone }, at) => {
+  after.parameters.forEach(({ section, name, value, type, removed: gone }, at) => {
+    // The spaces at the ends of a prompt or a separator are meant.
+    const meant = type === "str" ? value : clean(value);
     if (gone) removed.set(section, { ...removed.get(section), [name]: null });
-    else if (value !== before.parameters[at]?.value) values.push([`${section}/${name}`, clean(value)]);
+    else if (value !== before.parameters[at]?.value) values.push([`${section}/${name}`, meant]);
   });
   if (removed.size) patch.parameters = Object.fromEntries(removed);
   for (const { name, value } of after.newParameters.filter(isFilled))
