@@ -31,6 +31,7 @@ def reasons(stack, task):
     return [each["reason"] for each in stack.api.get("/sessions", query={"task": task})["items"]]
 
 
+@pytest.mark.slow
 def test_the_owner_types_in_a_shell_and_leaves_it_by_keyboard(stack, page, task):
     screen = open_shell(page, task)
     enter(page, r"printf '\033[38;2;250;120;10m%s\033[0m\n' $GREETING")
