@@ -64,3 +64,4 @@ def test_a_server_on_another_port_is_sent_the_cookie_and_gains_nothing(stack, pa
     with page.expect_response(ticket) as answer:
         page.evaluate("url => { location = url }", ticket)
     assert answer.value.status == 403
+    page.wait_for_url(ticket)
