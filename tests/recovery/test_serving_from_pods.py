@@ -61,8 +61,13 @@ class Served:
     def a_pod(self, addresses):
         """One replica's task and address."""
         task_id = next(iter(replicas(self.endpoint)))
-        [pod] = self.objects("pods", task_id)
-        return task_id, next(each for each in addresses if each.startswith(pod["status"]["podIP"] + ":"))
+
+        def pods_address():
+            [pod] = self.objects("pods", task_id)
+            return pod["status"].get("podIP")  # A replica can serve before the kubelet has published this.
+
+        host = wait_until(pods_address)
+        return task_id, next(each for each in addresses if each.startswith(f"{host}:"))
 
     def processes(self, task_id):
         attempt_id, found = self.stack.task(task_id)["attempts"][0]["id"], []
