@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import json
 import os
-import resource
 import signal
 import statistics
 import subprocess
@@ -20,6 +19,7 @@ from urllib.parse import urlsplit
 from benchmarks.load import Options, Table, say
 from benchmarks.router import ours, peers
 from benchmarks.router.comparison import Comparison
+from crossdock_chassis import open_files
 from crossdock_embedded.home import Home
 
 REVOCATIONS = 50
@@ -45,8 +45,7 @@ def _compare_apart(options: Options, with_litellm: bool) -> Table:
 
 def _compare(options: Options, folder: Path, litellm_python: str | None) -> Table:
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    open_files.raise_limit()
     with ExitStack() as exits:
         bare, router = exits.enter_context(ours.running(Home(folder / "home")))
         say(f"The router is process {router.process.pid}")

@@ -7,8 +7,8 @@ It serves a host cluster with `external: true`, behind the real launcher loop. A
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from time import monotonic
 
 import aiohttp
@@ -34,8 +34,11 @@ CLUSTER = {"kind": "host", "external": True}
 FIRST_STEP = 0.25
 """Seconds that a job works before it asks whether to stop. A shorter one never needs to ask."""
 
-_LONGEST_POLL = 20
+_LONGEST_POLL = 25
 _RETRY_PERIOD = 0.2
+
+Beside = Callable[[Assignment], AbstractAsyncContextManager[object]]
+"""What else a job does, from its claim until it reports its end."""
 
 
 def command(seconds: float) -> list[str]:
@@ -43,7 +46,9 @@ def command(seconds: float) -> list[str]:
 
 
 @asynccontextmanager
-async def launchers(gateway_url: str, nats_url: str, tokens: Mapping[str, str]) -> AsyncIterator[None]:
+async def launchers(
+    gateway_url: str, nats_url: str, tokens: Mapping[str, str], beside: Beside = nullcontext
+) -> AsyncIterator[None]:
     """One launcher for each cluster, by name, with its token. Their jobs die with them."""
     async with AsyncExitStack() as exits:
         session = await exits.enter_async_context(
@@ -59,7 +64,9 @@ async def launchers(gateway_url: str, nats_url: str, tokens: Mapping[str, str]) 
             "sleeping-launcher",
             HostCluster,
             LauncherSettings,
-            lambda site, _, given: SleepingBackend(site, Peers(session, given, str), sleepers[site.cluster]),
+            lambda site, _, given: SleepingBackend(
+                site, Peers(session, given, str), sleepers[site.cluster], beside
+            ),
             most_nodes=MOST_NODES,
         )
         for token in tokens.values():
@@ -73,11 +80,12 @@ async def launchers(gateway_url: str, nats_url: str, tokens: Mapping[str, str]) 
 class SleepingBackend:
     period = 5.0
 
-    def __init__(self, site: Site, peers: Peers, sleepers: dict[str, "_Sleeper"]) -> None:
+    def __init__(self, site: Site, peers: Peers, sleepers: dict[str, "_Sleeper"], beside: Beside) -> None:
         """`sleepers` outlives the backend, as jobs do when their cluster's settings change."""
         self._peers = peers
         self._sleepers = sleepers
         self._site = site
+        self._beside = beside
         for sleeper in sleepers.values():
             sleeper.site = site
 
@@ -86,7 +94,7 @@ class SleepingBackend:
 
     async def submit(self, launch: Launch) -> Submitted:
         sleeper = self._sleepers[launch.assignment.attempt_id] = _Sleeper(
-            self._site, self._peers, launch.assignment
+            self._site, self._peers, launch.assignment, self._beside(launch.assignment)
         )
         return Submitted(sleeper.job.id, rendered="")
 
@@ -106,11 +114,14 @@ class SleepingBackend:
 class _Sleeper:
     """One job."""
 
-    def __init__(self, site: Site, peers: Peers, assignment: Assignment) -> None:
+    def __init__(
+        self, site: Site, peers: Peers, assignment: Assignment, beside: AbstractAsyncContextManager[object]
+    ) -> None:
         self.site = site
         self.job = Job(assignment.attempt_id, assignment.attempt_id, JobState.RUNNING)
         self._peers = peers
         self._token = assignment.token
+        self._beside = beside
         self._poll: asyncio.Task[bytes] | None = None
         self.work = asyncio.create_task(self._run())
         self.work.add_done_callback(self._ended)
@@ -119,7 +130,9 @@ class _Sleeper:
         with suppress(Conflict):  # The attempt was withdrawn or aborted before the claim.
             claimed = await self._call("POST", "claim", Claim(claimant=new_id(), node=self.site.cluster))
             _, seconds = json.loads(claimed)["task"]["command"]
-            await self._call("POST", "end", await self._sleep(float(seconds)))
+            async with self._beside:
+                end = await self._sleep(float(seconds))
+            await self._call("POST", "end", end)
 
     async def _sleep(self, seconds: float) -> End:
         until = monotonic() + seconds

@@ -9,7 +9,7 @@ from typing import Any
 
 import uvloop
 
-from crossdock_chassis import logs
+from crossdock_chassis import logs, open_files
 from crossdock_chassis.problems import suggestion
 from crossdock_chassis.service import Service, running
 from crossdock_chassis.settings import BadSettings, Settings
@@ -43,6 +43,7 @@ def run(environments: Mapping[str, Mapping[str, str]]) -> None:
     gc.enable()
     planned = [(service, service.settings.from_env(environments[service.name])) for service in services]
     logs.configure(planned[0][1].log_level)
+    open_files.raise_limit()
     uvloop.run(_run(planned))
 
 

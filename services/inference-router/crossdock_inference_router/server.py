@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import resource
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -25,7 +24,6 @@ log = logging.getLogger(__name__)
 
 _KEEP_ALIVE = 620
 """Above the idle limits of the usual load balancers, so that they close first. It also bounds the headers' time."""
-_OPEN_FILES = 65536
 _STILL_TAKING = 0.2
 """The share of the stop time-out in which new requests are served, while a load balancer has yet to notice."""
 _LAST_WORDS = 1.0
@@ -54,7 +52,6 @@ class Server:
         settings = self._settings
         if settings.port is None:
             raise BadSettings("CROSSDOCK_PORT is not set")
-        _allow_open_files()
         log.addFilter(_is_ours)
         server = web.Server(
             self._handle,
@@ -150,12 +147,3 @@ def _is_ours(record: logging.LogRecord) -> bool:
     return not (
         record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
     )
-
-
-def _allow_open_files() -> None:
-    """A stream takes two, and the usual soft limit is 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

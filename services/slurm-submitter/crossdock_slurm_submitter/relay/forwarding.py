@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import logging
-import resource
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 
@@ -28,7 +27,6 @@ _BULK = 2**20
 _BULK_AT_ONCE = 4
 _LULL = 0.5
 """An answer that pauses for this long is shown as far as it has come."""
-_OPEN_FILES = 65536
 
 
 class Gateway:
@@ -89,7 +87,6 @@ class Gateway:
 
     def _client(self) -> aiohttp.ClientSession:
         if self._session is None:
-            _allow_many_connections()
             self._session = self._dialer.session()
         return self._session
 
@@ -149,12 +146,3 @@ class _Errand:
 
 def _head(status: int, reason: str, headers: dict[str, str]) -> bytes:
     return json.dumps({"status": status, "reason": reason, "headers": headers}).encode() + b"\n"
-
-
-def _allow_many_connections() -> None:
-    """Each node keeps two long polls open, and the usual limit is 1,024 files."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
-    if 0 <= soft < wanted:
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
