@@ -133,6 +133,7 @@ def _serve(
     attendant = threading.Thread(target=attend)
     try:
         if options.split:
+            wiring.spread_prometheus_ports(environments)
             for name in SERVICES:
                 children.append(
                     Daemon(options.home, name, [*CROSSDOCK, "service", name], os.environ | environments[name])

@@ -45,6 +45,14 @@ def environments(home: Home, state: State, services: Sequence[str]) -> dict[str,
     return result
 
 
+def spread_prometheus_ports(environments: dict[str, dict[str, str]]) -> None:
+    """Separate processes cannot share a port, so they take those that follow it."""
+    name = variable("prometheus_port")
+    for offset, environment in enumerate(environments.values()):
+        if environment.get(name, "").isdecimal():
+            environment[name] = str(int(environment[name]) + offset)
+
+
 def this_machine() -> HostCluster:
     capacity = Quota(cpu=max(os.cpu_count() or 1, _FEWEST_CPUS), gpu=_count_gpus() or None)
     return HostCluster(kind="host", capacity=capacity, python=sys.executable)

@@ -25,6 +25,7 @@ class Replicas:
 
     def __init__(self, url: str, schema: str) -> None:
         self.leader_loops: list[Loop] = []
+        self.leading = False
         self._url = url
         self._schema = schema
         self._watchers: defaultdict[str, set[Alarm]] = defaultdict(set)
@@ -56,10 +57,12 @@ class Replicas:
             while not await connection.fetchval(take_lead, self._schema):
                 await asyncio.sleep(_CHECK_PERIOD)
             log.info("took the lead")
+            self.leading = True
             async with supervised(self.leader_loops):
                 while await connection.fetchval("SELECT true"):
                     await asyncio.sleep(_CHECK_PERIOD)
         finally:
+            self.leading = False
             connection.terminate()
 
     def _wake(self, key: str) -> None:

@@ -13,18 +13,21 @@ import aiohttp
 from fastapi import APIRouter, FastAPI
 from starlette.types import ASGIApp
 
-from crossdock_chassis import dead_letters, logs, web
+from crossdock_chassis import dead_letters, logs, scraping, web
 from crossdock_chassis.bus import Bus
 from crossdock_chassis.database import Database, open_database, schema_of
 from crossdock_chassis.inbox import BatchHandler, Consumer, Handler
 from crossdock_chassis.keys import Keys
 from crossdock_chassis.loops import Loop, supervised
+from crossdock_chassis.metrics import Metrics
 from crossdock_chassis.outbox import Relay
 from crossdock_chassis.peers import Peers, Standings
 from crossdock_chassis.problems import Unavailable
 from crossdock_chassis.replicas import Replicas
+from crossdock_chassis.request_counts import RequestCounts
 from crossdock_chassis.settings import BadSettings, Settings
 from crossdock_chassis.telemetry import Telemetry
+from crossdock_chassis.vitals import Vitals
 from crossdock_proto.messages import resend_subject
 
 log = logging.getLogger(__name__)
@@ -69,6 +72,9 @@ class Chassis:
         )
         self.peers = Peers(self.session, settings, lambda: self.keys.own_token())
         self.standings = Standings(self.peers)
+        self.vitals = Vitals(self, has_database=bool(service.migrations), needs_bus=not service.own_server)
+        self.metrics = Metrics(self.vitals.leading)
+        self.metrics.of_replica(self.vitals.collect)
         self._service = service
         self._settings = settings
         self._loops: list[Loop] = [self.bus.connect]
@@ -109,14 +115,15 @@ class Chassis:
         self.lead(self._consumers[source].run)
 
     async def check_ready(self) -> None:
-        if not (self.bus.connected.is_set() and self.bus.client.is_connected):
-            raise Unavailable("not connected to NATS")
-        if self._service.migrations:
-            await self.database.fetchval("SELECT 1")
+        if problem := await self.vitals.problem():
+            raise Unavailable(problem)
 
     async def _start(self) -> None:
         self.exits.push_async_callback(self.session.close)
         self.exits.push_async_callback(self.bus.close)
+        if self._settings.prometheus_port:
+            watched = scraping.Watched(self.metrics, self.vitals.problem)
+            await self.exits.enter_async_context(scraping.serving(self.name, watched, self._settings))
         self.provide(self, self.peers, self.standings, self._settings)
         if self._service.routers:
             self.provide(self.keys)
@@ -135,6 +142,7 @@ class Chassis:
                 )
             )
         self.exits.callback(self._announce_stop)
+        self.vitals.started = True
 
     async def _open_database(self, migrations: Path) -> None:
         if self._settings.database_url is None:
@@ -165,6 +173,10 @@ class Chassis:
             await self.check_ready()
             return {"service": self.name, "status": "ready"}
 
+        if self._settings.prometheus_port:
+            counts = RequestCounts(self.name)
+            self.metrics.of_replica(counts.collect)
+            self._wrappers = [counts.around_routes, *self._wrappers, counts.around_all]
         wrapped: ASGIApp = app
         for wrapper in self._wrappers:
             wrapped = wrapper(wrapped)

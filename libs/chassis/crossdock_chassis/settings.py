@@ -20,6 +20,10 @@ class Settings(BaseModel):
     """Holds this service's SERVICE.key and every service's SERVICE.pub."""
     host: str = "127.0.0.1"
     port: int | None = Field(None, ge=1, le=65535)
+    prometheus_port: int | None = Field(None, ge=1, le=65535)
+    """Plain HTTP, with /metrics, /healthz and /readyz."""
+    prometheus_host: str = "127.0.0.1"
+    prometheus_token: SecretStr | None = None
     gateway_url: str | None = None
     scheduler_url: str | None = None
     metrics_ingest_url: str | None = None

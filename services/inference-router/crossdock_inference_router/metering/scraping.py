@@ -1,15 +1,10 @@
-"""GET /metrics. It names every team's endpoints and keys, so it has a port of its own."""
+"""What a scrape takes from the router."""
 
 import asyncio
-import hmac
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterable, Mapping
 
-from aiohttp import web
-from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.exposition import choose_encoder
+from prometheus_client.core import Metric
 
-from crossdock_chassis.web import bind
 from crossdock_inference_router.metering.backlog import Backlog
 from crossdock_inference_router.metering.exposition import Snapshot
 from crossdock_inference_router.metering.meter import Meter
@@ -33,7 +28,6 @@ class Scrapes:
         self._routes = routes
         self._busy = busy
         self._totals = Totals(routes, has_key)
-        self._one_at_a_time = asyncio.Lock()
         meter.sinks.append(self._totals.add)
 
     async def prune(self) -> None:
@@ -42,40 +36,7 @@ class Scrapes:
             await asyncio.sleep(_PRUNING_PERIOD)
             self._totals.prune()
 
-    @asynccontextmanager
-    async def serving(self, host: str, port: int, token: str | None) -> AsyncIterator[None]:
-        wanted = f"Bearer {token}".encode()
-
-        async def metrics(request: web.Request) -> web.Response:
-            given = request.headers.get("Authorization", "").encode(errors="replace")
-            if token and not hmac.compare_digest(given, wanted):
-                raise web.HTTPUnauthorized(
-                    text="send CROSSDOCK_PROMETHEUS_TOKEN as a bearer token\n",
-                    headers={"WWW-Authenticate": "Bearer"},
-                )
-            return await self._answer(request.headers.get("Accept", ""))
-
-        app = web.Application()
-        app.router.add_get("/metrics", metrics)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await web.SockSite(runner, bind(host, port)).start()
-            yield
-        finally:
-            await runner.cleanup()
-
-    async def _answer(self, accept: str) -> web.Response:
-        encode, content_type = choose_encoder(accept)
-        async with self._one_at_a_time:
-            registry = CollectorRegistry()
-            registry.register(self._snapshot())
-            ProcessCollector(registry=registry)
-            # Thousands of lines take long enough to stall a stream.
-            body = await asyncio.to_thread(encode, registry)
-        return web.Response(body=body, headers={"Content-Type": content_type})
-
-    def _snapshot(self) -> Snapshot:
+    async def collect(self) -> Iterable[Metric]:
         self._meter.drain()
         busy = self._busy()
         return Snapshot(
@@ -84,4 +45,4 @@ class Scrapes:
             statuses=dict(self._meter.statuses),
             spool_bytes=self._backlog.size,
             lost_requests=self._backlog.lost_requests,
-        )
+        ).collect()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from pydantic import Field, SecretStr
+from pydantic import Field
 
 from crossdock_chassis.service import Chassis
 from crossdock_chassis.settings import Settings
@@ -23,9 +23,6 @@ class MeteringSettings(Settings):
     """Where it keeps what it knows, so that it can start and serve while the other services are down."""
     traffic_spool_limit: Size = Field(32 * 2**20, ge=2**20)
     """Of the counts that wait for serving-manager, in memory and again on disk."""
-    prometheus_port: int | None = Field(None, ge=1, le=65535)
-    prometheus_host: str = "127.0.0.1"
-    prometheus_token: SecretStr | None = None
 
 
 async def wire(
@@ -54,11 +51,8 @@ async def wire(
         from crossdock_inference_router.metering.scraping import Scrapes
 
         scrapes = Scrapes(meter, spool.backlog, routes, has_key, busy)
-        token = settings.prometheus_token.get_secret_value() if settings.prometheus_token else None
         chassis.run(scrapes.prune)
-        await chassis.exits.enter_async_context(
-            scrapes.serving(settings.prometheus_host, settings.prometheus_port, token)
-        )
+        chassis.metrics.of_replica(scrapes.collect)
     return meter
 
 

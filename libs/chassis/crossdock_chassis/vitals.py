@@ -1,0 +1,64 @@
+"""What every service shows of itself: whether it is ready, and the chassis's own metrics."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from prometheus_client.core import Metric
+
+from crossdock._version import __version__
+from crossdock_chassis.database import DATABASE_DOWN
+from crossdock_chassis.metrics import gauge, gauges, within
+
+if TYPE_CHECKING:
+    from crossdock_chassis.service import Chassis
+
+_DATABASE_PATIENCE = 2
+NO_DATABASE = "cannot reach Postgres"
+NO_BUS = "cannot reach NATS"
+
+
+class Vitals:
+    def __init__(self, chassis: "Chassis", *, has_database: bool, needs_bus: bool) -> None:
+        self.started = False
+        self._chassis = chassis
+        self._has_database = has_database
+        self._needs_bus = needs_bus
+
+    def leading(self) -> bool:
+        return self.started and self._has_database and self._chassis.replicas.leading
+
+    async def problem(self) -> str | None:
+        """Why it is not ready."""
+        return self._problem(await self._reaches_database())
+
+    async def collect(self) -> Iterable[Metric]:
+        database = await self._reaches_database()
+        reached = {"nats": self._reaches_bus()} | ({"postgres": database} if self._has_database else {})
+        found = [
+            gauges("build_info", "1, with the replica's version.", ["version"], {__version__: 1}),
+            gauge("ready", "Whether /readyz says that the replica is ready.", not self._problem(database)),
+            gauges("connected", "Whether the replica reaches Postgres or NATS.", ["to"], reached),
+        ]
+        if self._has_database:
+            found.append(gauge("leader", "Whether this replica leads its service.", self.leading()))
+        return found
+
+    def _problem(self, reaches_database: bool) -> str | None:
+        if self._chassis.stopping.is_set():
+            return "stopping"
+        if not self.started:
+            return "starting"
+        if self._has_database and not reaches_database:
+            return NO_DATABASE
+        return NO_BUS if self._needs_bus and not self._reaches_bus() else None
+
+    def _reaches_bus(self) -> bool:
+        return self._chassis.bus.connected.is_set() and self._chassis.bus.client.is_connected
+
+    async def _reaches_database(self) -> bool:
+        if not hasattr(self._chassis, "database"):
+            return False
+        try:
+            return bool(await within(_DATABASE_PATIENCE, self._chassis.database.fetchval("SELECT true")))
+        except DATABASE_DOWN:
+            return False
