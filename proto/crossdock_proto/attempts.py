@@ -226,3 +226,7 @@ class ClusterReport(Contract):
     """Why the cluster cannot be read just now."""
     most_nodes: int = Field(1, ge=1, le=MOST_NODES)
     """The most that this launcher can start for one task."""
+    launcher: Name | None = None
+    """As it named itself when it fetched its list. The report is passed over if another serves the cluster now."""
+    parting: bool = False
+    """The launcher is stopping, and another may take the cluster at once."""

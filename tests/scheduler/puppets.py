@@ -35,6 +35,12 @@ class Puppet:
     def assignments(self):
         return self._api.get("/launchers/work", query={"kind": "host"})["clusters"][0]["assignments"]
 
+    def leased_to(self, launcher):
+        """Fetches the list as the launcher of that name, and says whether it serves the cluster."""
+        return bool(
+            self._api.get("/launchers/work", query={"kind": "host", "launcher": launcher})["clusters"]
+        )
+
     def assignment(self, task_id):
         """Waits for the task's live attempt to be listed."""
         return wait_until(

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Generic, TypeVar, get_args
+from urllib.parse import urlencode
 
 from nats.aio.msg import Msg
 from pydantic import SecretStr
@@ -20,6 +21,7 @@ from crossdock_chassis.problems import Refusal
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import BadSettings, Settings
 from crossdock_launching.backend import Backend, Site
+from crossdock_launching.naming import launcher_name
 from crossdock_launching.news import urgent_subjects
 from crossdock_launching.reconciler import Reconciler
 from crossdock_proto import events
@@ -99,6 +101,7 @@ class _Launcher(Generic[C, S]):
         self._settings = settings
         self._make_backend = make_backend
         self._most_nodes = most_nodes
+        self._name = launcher_name(settings)
         self._bearer = settings.launcher_token.get_secret_value() if settings.launcher_token else None
         if self._bearer is None:
             chassis.keys.own_token()  # A missing key is an error at the start, not in the loop.
@@ -138,6 +141,7 @@ class _Launcher(Generic[C, S]):
         finally:
             for name in list(self._reconcilers):
                 await self._drop(name)
+                await self._publish(name, ClusterReport(parting=True))
 
     async def _wait_for_news(self) -> None:
         """Returns at an event, or when a whole list is due."""
@@ -175,7 +179,9 @@ class _Launcher(Generic[C, S]):
 
     async def _work(self, *, urgent: bool) -> Work:
         [kind] = get_args(self._kind.model_fields["kind"].annotation)
-        return Work.read(await self._call(f"{API}/launchers/work?kind={kind}&urgent={str(urgent).lower()}"))
+        # The lease goes with the whole list, which alone adds or drops a cluster.
+        query = {"kind": kind, "urgent": "true"} if urgent else {"kind": kind, "launcher": self._name}
+        return Work.read(await self._call(f"{API}/launchers/work?{urlencode(query)}"))
 
     async def _call(self, path: str) -> bytes:
         return await self._chassis.peers.call("gateway", "GET", path, bearer=self._bearer)
@@ -190,6 +196,7 @@ class _Launcher(Generic[C, S]):
             lambda site: self._make_backend(site, cluster, self._settings),
             partial(self._publish, work.name),
         )
+        log.info("took the lead", extra={"cluster": work.name})
         exits = AsyncExitStack()
         self._reconcilers[work.name] = reconciler, exits
         exits.push_async_callback(reconciler.close)
@@ -205,7 +212,7 @@ class _Launcher(Generic[C, S]):
         await exits.aclose()
 
     async def _publish(self, cluster: str, report: ClusterReport) -> None:
-        report.most_nodes = self._most_nodes
+        report.most_nodes, report.launcher = self._most_nodes, self._name
         # Not while disconnected: the client would buffer it, and deliver it when it is no longer true.
         if self._chassis.bus.client.is_connected:
             with suppress(*BUS_ERRORS):

@@ -15,7 +15,7 @@ from crossdock_proto.base import now
 from crossdock_proto.metrics import ConsolePage
 from crossdock_proto.routes import API
 from crossdock_scheduler import ending, lifecycle, running
-from crossdock_scheduler.store import attempts, launchers, tasks
+from crossdock_scheduler.store import attempts, launchers, leases, tasks
 from crossdock_scheduler.store.attempts import StoredAttempt
 from crossdock_scheduler.store.setups import ADMISSION_KEY
 
@@ -35,6 +35,10 @@ class Reports:
     async def receive(self, delivery: Msg) -> None:
         """An error needs no retry here: the launcher repeats itself until the attempt agrees."""
         cluster, report = delivery.subject.rpartition(".")[2], ClusterReport.read(delivery.data)
+        if report.launcher and report.parting:
+            return await leases.give_up(self.db, cluster, report.launcher)
+        if report.launcher and not await leases.holds(self.db, cluster, report.launcher):
+            return None
         said = report.problem, report.most_nodes, int(monotonic())
         repeated, self._stored[cluster] = self._stored.get(cluster) == said, said
         if not repeated and await launchers.heard(self.db, cluster, report):
@@ -44,6 +48,7 @@ class Reports:
                     await _show_wait(tx, task, attempt, report.problem, pulling=task.stage == "image")
         for first in range(0, len(report.jobs), _BATCH):
             await self._apply_surely(cluster, report.jobs[first : first + _BATCH], report.problem)
+        return None
 
     async def _apply_surely(self, cluster: str, jobs: list[JobReport], problem: str | None) -> None:
         try:

@@ -7,13 +7,14 @@ from fastapi import APIRouter, Query
 from crossdock_chassis.dependencies import Anyone, Db, provided
 from crossdock_chassis.problems import Forbidden, Unavailable
 from crossdock_chassis.service import Chassis
+from crossdock_proto.base import Name
 from crossdock_proto.identity import Identity
 from crossdock_proto.launching import Assignment, ClusterWork, Work
 from crossdock_proto.routes import API
 from crossdock_proto.setup import Cluster, Setup
 from crossdock_scheduler import running
 from crossdock_scheduler.routes.setup import Setups
-from crossdock_scheduler.store import attempts, setups
+from crossdock_scheduler.store import attempts, leases, setups
 
 router = APIRouter(prefix=API, tags=["launchers"])
 
@@ -43,11 +44,18 @@ async def get_work(
     urgent: Annotated[
         bool, Query(description="Only those that have no job yet, or should have none.")
     ] = False,
+    launcher: Annotated[
+        Name | None,
+        Query(description="The caller's name for itself. It then gets only clusters that no other serves."),
+    ] = None,
 ) -> Work:
     """Every attempt that holds room on the caller's clusters, with its token."""
     if not chassis.bus.connected.is_set():  # The launcher's first report would be lost.
         raise Unavailable("the scheduler has yet to reach NATS")
     clusters = _served_by(caller, kind, await setup.current(db))
+    if launcher and clusters:
+        held = await leases.take(db, list(clusters), launcher)
+        clusters = {name: cluster for name, cluster in clusters.items() if name in held}
     work = {
         name: ClusterWork(name=name, cluster=cluster, assignments=[]) for name, cluster in clusters.items()
     }
