@@ -1,0 +1,66 @@
+{{/* A service's variables, as a mapping. Takes (list $ SERVICE). */}}
+{{- define "crossdock.settings" -}}
+{{- $ := first . }}
+{{- $name := index . 1 }}
+{{- $values := $.Values }}
+{{- $keys := "/etc/crossdock" }}
+{{- $callers := include "crossdock.callers" $ | fromYaml }}
+CROSSDOCK_KEYS_DIR: {{ $keys }}
+CROSSDOCK_CA_FILE: {{ $keys }}/ca.crt
+CROSSDOCK_DATA_DIR: /var/lib/crossdock
+CROSSDOCK_PROMETHEUS_HOST: 0.0.0.0
+CROSSDOCK_PROMETHEUS_PORT: "9090"
+OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote $values.tracing.otlpEndpoint }}
+
+{{- $servers := list }}
+{{- range ternary (list "nats:4222") $values.nats.servers $values.nats.bundled }}
+{{- $servers = append $servers (printf "tls://%s@%s" $name .) }}
+{{- end }}
+CROSSDOCK_NATS_URL: {{ join "," $servers | quote }}
+CROSSDOCK_NATS_PASSWORD_FILE: {{ $keys }}/nats.password
+CROSSDOCK_NATS_REPLICAS: {{ quote $values.nats.streamReplicas }}
+
+{{- if has $name (include "crossdock.withDatabase" $ | fromYamlArray) }}
+{{- $server := ternary "postgres:5432" (printf "%s:%v" $values.postgres.host $values.postgres.port) $values.postgres.bundled }}
+CROSSDOCK_DATABASE_URL: "postgresql://{{ replace "-" "_" $name }}@{{ $server }}/crossdock?sslmode=verify-full"
+CROSSDOCK_DATABASE_PASSWORD_FILE: {{ $keys }}/database.password
+{{- end }}
+
+{{- if hasKey $callers $name }}
+CROSSDOCK_HOST: 0.0.0.0
+CROSSDOCK_PORT: "8080"
+CROSSDOCK_TLS_CERT_FILE: {{ $keys }}/tls.crt
+CROSSDOCK_TLS_KEY_FILE: {{ $keys }}/tls.key
+CROSSDOCK_STOP_DELAY: {{ quote $values.stopping.delaySeconds }}
+{{- end }}
+
+{{- /* Also of a service that is off, so that its switch restarts no other. */}}
+{{- range $callee, $_ := $callers }}
+CROSSDOCK_{{ replace "-" "_" $callee | upper }}_URL: https://{{ $callee }}
+{{- end }}
+
+{{- if eq $name "gateway" }}
+CROSSDOCK_PUBLIC_URL: {{ include "crossdock.publicUrl" (list $ "gateway") | quote }}
+CROSSDOCK_OPERATOR_TOKEN_FILE: {{ $keys }}/operator.token
+{{- with and $values.ingress.enabled $values.ingress.workbenches.host }}
+CROSSDOCK_WORKBENCH_URL: "https://{{ . }}"
+{{- end }}
+
+{{- else if eq $name "scheduler" }}
+CROSSDOCK_TRACE_URL: {{ quote $values.tracing.traceUrl }}
+
+{{- else if eq $name "serving-manager" }}
+CROSSDOCK_ROUTER_URL: {{ include "crossdock.publicUrl" (list $ "router") | quote }}
+
+{{- else if eq $name "inference-router" }}
+CROSSDOCK_STOP_TIMEOUT: "{{ $values.stopping.routerSeconds }}s"
+
+{{- else if and (eq $name "model-registry") $values.files.s3.store }}
+CROSSDOCK_STORE: {{ quote $values.files.s3.store }}
+CROSSDOCK_S3_ENDPOINT: {{ quote $values.files.s3.endpoint }}
+CROSSDOCK_S3_PUBLIC_ENDPOINT: {{ quote $values.files.s3.publicEndpoint }}
+CROSSDOCK_S3_REGION: {{ quote $values.files.s3.region }}
+CROSSDOCK_S3_ACCESS_KEY_FILE: {{ $keys }}/s3.access_key
+CROSSDOCK_S3_SECRET_KEY_FILE: {{ $keys }}/s3.secret_key
+{{- end }}
+{{- end }}
