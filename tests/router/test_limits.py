@@ -110,6 +110,16 @@ def test_a_stopping_router_is_not_ready_lets_streams_finish_and_sends_the_held_a
     rig.running.result(30)
 
 
+def test_in_its_stop_delay_an_idle_router_still_answers_and_keeps_no_connection(start_rig):
+    rig = start_rig(stop_delay=3)
+    rig.route(rig.replica())
+    assert "Connection" not in rig.ask(stream=True).response.headers
+    rig.stop()
+    wait_until(lambda: probe(rig, "/readyz") == 503)
+    stream = rig.ask(stream=True)
+    assert (stream.response.headers["Connection"], words(stream)) == ("close", ["Brindlemark", "it", "is"])
+
+
 def test_at_the_end_of_the_stop_time_open_requests_get_a_clear_error(start_rig):
     rig = start_rig(stop_timeout=0.3)
     engine = rig.replica()

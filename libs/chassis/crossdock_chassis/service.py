@@ -18,6 +18,7 @@ from crossdock_chassis.bus import Bus
 from crossdock_chassis.database import Database, open_database, schema_of
 from crossdock_chassis.inbox import BatchHandler, Consumer, Handler
 from crossdock_chassis.keys import Keys
+from crossdock_chassis.leaving import Leaving
 from crossdock_chassis.loops import Loop, supervised
 from crossdock_chassis.metrics import Metrics
 from crossdock_chassis.outbox import Relay
@@ -72,6 +73,7 @@ class Chassis:
         )
         self.peers = Peers(self.session, settings, lambda: self.keys.own_token())
         self.standings = Standings(self.peers)
+        self.leaving = Leaving(settings.stop_delay if settings.port and not service.own_server else 0)
         self.vitals = Vitals(self, has_database=bool(service.migrations), needs_bus=not service.own_server)
         self.metrics = Metrics(self.vitals.leading)
         self.metrics.of_replica(self.vitals.collect)
@@ -142,6 +144,7 @@ class Chassis:
                 )
             )
         self.exits.callback(self._announce_stop)
+        self.exits.push_async_callback(self.leaving.linger)
         self.vitals.started = True
 
     async def _open_database(self, migrations: Path) -> None:
@@ -180,7 +183,7 @@ class Chassis:
         wrapped: ASGIApp = app
         for wrapper in self._wrappers:
             wrapped = wrapper(wrapped)
-        return wrapped
+        return self.leaving.around(wrapped)
 
     def _announce_stop(self) -> None:
         self.stopping.set()

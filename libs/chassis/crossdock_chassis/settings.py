@@ -33,6 +33,8 @@ class Settings(BaseModel):
     pipeline_controller_url: str | None = None
     webhook_dispatcher_url: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    stop_delay: float = Field(0, ge=0, le=300)
+    """For how many seconds after SIGTERM it still takes requests, while a load balancer notices."""
     event_delay: float = Field(0, ge=0)
     """For tests: hold every event and command back for this many seconds."""
 

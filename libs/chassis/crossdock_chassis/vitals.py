@@ -44,7 +44,7 @@ class Vitals:
         return found
 
     def _problem(self, reaches_database: bool) -> str | None:
-        if self._chassis.stopping.is_set():
+        if self._chassis.leaving.begun:
             return "stopping"
         if not self.started:
             return "starting"

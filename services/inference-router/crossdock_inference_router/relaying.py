@@ -14,6 +14,7 @@ from crossdock_inference_router.uploads import Uploads
 from crossdock_proto.resources import describe_duration
 
 REQUEST_ID = "X-Request-Id"
+LAST_ON_CONNECTION = web.RequestKey("last_on_connection", bool)
 
 _SMALL = 256 * 1024
 """An answer of up to this size is gathered first, so that a break in it can still be retried."""
@@ -129,7 +130,8 @@ class Relay:
         self._uploads.drop(self._body, self._call.caller.team)
         self._call.status = self._connection.status
         response = web.StreamResponse(status=self._connection.status, headers=headers)
-        if self._request.version < HttpVersion11:  # It has no chunks, so only closing ends the answer.
+        # HTTP/1.0 has no chunks, so only closing ends the answer.
+        if self._request.version < HttpVersion11 or LAST_ON_CONNECTION in self._request:
             response.force_close()
         await response.prepare(self._request)
         return response

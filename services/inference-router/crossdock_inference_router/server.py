@@ -16,7 +16,7 @@ from crossdock_inference_router.connections import Cause, tune
 from crossdock_inference_router.errors import ApiError, refused
 from crossdock_inference_router.holding import Holder, stopping
 from crossdock_inference_router.pool import Pool
-from crossdock_inference_router.relaying import REQUEST_ID
+from crossdock_inference_router.relaying import LAST_ON_CONNECTION, REQUEST_ID
 from crossdock_inference_router.routes import Front
 from crossdock_inference_router.settings import RouterSettings
 
@@ -80,6 +80,8 @@ class Server:
             return self._probe(path)
         request_id = f"req_{random.getrandbits(128):032x}"
         self._open += 1
+        if self._stopping:
+            request[LAST_ON_CONNECTION] = True
         try:
             if self._refusing:
                 raise stopping()
@@ -120,6 +122,7 @@ class Server:
 
     async def _drain(self) -> None:
         self._stopping = True
+        await asyncio.sleep(self._settings.stop_delay)
         self._holder.close()
         timeout = self._settings.stop_timeout
         if self._open:
