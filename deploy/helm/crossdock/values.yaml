@@ -97,7 +97,6 @@ postgres:
   storage: {size: 20Gi}
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-  env: {}
 
 nats:
   # One server.
@@ -129,6 +128,13 @@ ingress:
   # A wildcard, such as "*.workbenches.example.org". It needs a `tlsSecret`.
   workbenches: {host: "", tlsSecret: ""}
   annotations: {}
+  # The networks of the controller's pods. The audit log believes their X-Forwarded-For.
+  trustedProxies: []
+
+# Single sign-on. The client's secret is the file gateway/oidc.secret among the credentials.
+oidc:
+  issuer: ""
+  clientId: ""
 
 networkPolicies:
   enabled: true
@@ -140,7 +146,8 @@ networkPolicies:
 monitoring:
   # For the Prometheus Operator.
   podMonitor: false
-  prometheusRule: false
+  # Makes a PrometheusRule: --set-file monitoring.rules=deploy/prometheus/alerts.yml
+  rules: ""
   labels: {}
 
 tracing:

@@ -12,14 +12,6 @@ CROSSDOCK_PROMETHEUS_HOST: 0.0.0.0
 CROSSDOCK_PROMETHEUS_PORT: "9090"
 OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote $values.tracing.otlpEndpoint }}
 
-{{- $servers := list }}
-{{- range ternary (list "nats:4222") $values.nats.servers $values.nats.bundled }}
-{{- $servers = append $servers (printf "tls://%s@%s" $name .) }}
-{{- end }}
-CROSSDOCK_NATS_URL: {{ join "," $servers | quote }}
-CROSSDOCK_NATS_PASSWORD_FILE: {{ $keys }}/nats.password
-CROSSDOCK_NATS_REPLICAS: {{ quote $values.nats.streamReplicas }}
-
 {{- if has $name (include "crossdock.withDatabase" $ | fromYamlArray) }}
 {{- $server := ternary "postgres:5432" (printf "%s:%v" $values.postgres.host $values.postgres.port) $values.postgres.bundled }}
 CROSSDOCK_DATABASE_URL: "postgresql://{{ replace "-" "_" $name }}@{{ $server }}/crossdock?sslmode=verify-full"
@@ -32,16 +24,31 @@ CROSSDOCK_PORT: "8080"
 CROSSDOCK_TLS_CERT_FILE: {{ $keys }}/tls.crt
 CROSSDOCK_TLS_KEY_FILE: {{ $keys }}/tls.key
 CROSSDOCK_STOP_DELAY: {{ quote $values.stopping.delaySeconds }}
+{{- $servers := list }}
+{{- range ternary (list "nats:4222") $values.nats.servers $values.nats.bundled }}
+{{- $servers = append $servers (printf "tls://%s@%s" $name .) }}
+{{- end }}
+CROSSDOCK_NATS_URL: {{ join "," $servers | quote }}
+CROSSDOCK_NATS_PASSWORD_FILE: {{ $keys }}/nats.password
+CROSSDOCK_NATS_REPLICAS: {{ quote $values.nats.streamReplicas }}
 {{- end }}
 
-{{- /* Also of a service that is off, so that its switch restarts no other. */}}
+{{- /* The gateway expects every service whose address it has. No other is restarted by a service's switch. */}}
 {{- range $callee, $_ := $callers }}
+{{- if or (ne $name "gateway") (get $values.services $callee).enabled }}
 CROSSDOCK_{{ replace "-" "_" $callee | upper }}_URL: https://{{ $callee }}
+{{- end }}
 {{- end }}
 
 {{- if eq $name "gateway" }}
 CROSSDOCK_PUBLIC_URL: {{ include "crossdock.publicUrl" (list $ "gateway") | quote }}
 CROSSDOCK_OPERATOR_TOKEN_FILE: {{ $keys }}/operator.token
+CROSSDOCK_TRUSTED_PROXIES: {{ join "," $values.ingress.trustedProxies | quote }}
+{{- with $values.oidc.issuer }}
+CROSSDOCK_OIDC_ISSUER: {{ quote . }}
+CROSSDOCK_OIDC_CLIENT_ID: {{ quote $values.oidc.clientId }}
+CROSSDOCK_OIDC_CLIENT_SECRET_FILE: {{ $keys }}/oidc.secret
+{{- end }}
 {{- with and $values.ingress.enabled $values.ingress.workbenches.host }}
 CROSSDOCK_WORKBENCH_URL: "https://{{ . }}"
 {{- end }}
@@ -60,7 +67,7 @@ CROSSDOCK_STORE: {{ quote $values.files.s3.store }}
 CROSSDOCK_S3_ENDPOINT: {{ quote $values.files.s3.endpoint }}
 CROSSDOCK_S3_PUBLIC_ENDPOINT: {{ quote $values.files.s3.publicEndpoint }}
 CROSSDOCK_S3_REGION: {{ quote $values.files.s3.region }}
-CROSSDOCK_S3_ACCESS_KEY_FILE: {{ $keys }}/s3.access_key
-CROSSDOCK_S3_SECRET_KEY_FILE: {{ $keys }}/s3.secret_key
+CROSSDOCK_S3_ACCESS_KEY_FILE: {{ $keys }}/s3.access-key
+CROSSDOCK_S3_SECRET_KEY_FILE: {{ $keys }}/s3.secret-key
 {{- end }}
 {{- end }}

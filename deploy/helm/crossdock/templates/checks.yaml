@@ -14,6 +14,9 @@
 {{- if ne (empty .Values.files.s3.store) (empty .Values.files.s3.endpoint) }}
 {{- fail "for S3, set both files.s3.store and files.s3.endpoint" }}
 {{- end }}
+{{- if ne (empty .Values.oidc.issuer) (empty .Values.oidc.clientId) }}
+{{- fail "for single sign-on, set both oidc.issuer and oidc.clientId" }}
+{{- end }}
 {{- with .Values.ingress }}
 {{- if and .enabled (not .gateway.host) }}
 {{- fail "ingress.enabled needs ingress.gateway.host" }}

@@ -9,7 +9,7 @@
 {{- $parts := $on }}
 {{- if .Values.nats.bundled }}
 {{- $parts = append $parts "nats" }}
-{{- $_ := set $callers "nats" $on }}
+{{- $_ := set $callers "nats" (include "crossdock.callers" . | fromYaml | keys | sortAlpha) }}
 {{- $_ = set $ports "nats" 4222 }}
 {{- end }}
 {{- if .Values.postgres.bundled }}

@@ -38,7 +38,6 @@ spec:
             - {name: PGDATA, value: /var/lib/postgresql/data/crossdock}
             - {name: PGHOST, value: /tmp}
             - {name: PGUSER, value: postgres}
-            {{- include "crossdock.env" $own.env | indent 12 }}
           ports: [{name: postgres, containerPort: 5432}]
           readinessProbe: {exec: {command: [pg_isready, --host=127.0.0.1]}, periodSeconds: 3, timeoutSeconds: 5, failureThreshold: 10}
           {{- /* On SIGTERM it would wait for the services to hang up, which they never do. */}}
