@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from crossdock_chassis.dependencies import Caller, OtherServices, Viewer, provided
 from crossdock_chassis.keys import Keys
 from crossdock_chassis.peers import Peers
-from crossdock_chassis.problems import Invalid, NotFound, TooLarge, Unavailable
+from crossdock_chassis.problems import Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from crossdock_chassis.web import answer_to, error_response
 from crossdock_gateway.forwarding import unless_caller_leaves
 from crossdock_proto.base import Problem
@@ -91,6 +91,8 @@ async def chat_with_endpoint(
 ) -> _Relay:
     """Server-sent events, as of OpenAI's streamed chat completions with their usage. It counts as the caller's
     request, waits while an idle endpoint wakes, and is cancelled if the caller leaves."""
+    if caller.kind == "run":
+        raise Forbidden("a pipeline or a sweep cannot call an endpoint", "Call it from one of its tasks.")
     path = f"{API}/endpoints/{quote(endpoint_id)}"
     endpoint = await peers.get("serving-manager", path, Endpoint, bearer=caller.bearer)
     base = endpoint.url
