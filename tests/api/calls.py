@@ -27,6 +27,7 @@ class Call:
     body: Any = None
     content_type: str = "application/json"
     root: str = API
+    headers: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name, route, records):
@@ -47,7 +48,7 @@ class Call:
     def send(self, base, headers, timeout=60):
         """Of a stream that stays open, only the status is read."""
         body = self.body if isinstance(self.body, bytes | None) else json.dumps(self.body).encode()
-        sent = {"Content-Type": self.content_type} | headers
+        sent = {"Content-Type": self.content_type} | self.headers | headers
         options = {"timeout": timeout, "redirect": False, "preload_content": False}
         answer = _POOL.request(self.method, base + self.target, body=body, headers=sent, **options)
         if self.method == "GET" and answer.headers.get("Content-Type", "").startswith("text/event-stream"):

@@ -216,9 +216,9 @@ class Records:
     def plot_id(self):
         return next(self.api.pages("/tasks/{id}/plots", id=self.reported_id))["id"]
 
-    def answer_a_call(self):
+    def answer_calls(self, wait=20):
         path = f"/attempts/{self.attempt_id}/calls"
-        for call in self.runner.get(path, query={"wait": 20})["items"]:
+        for call in self.runner.get(path, query={"wait": wait})["items"]:
             self.runner.post("/sessions/{id}/answer", {"host": MARK}, id=call["id"])
 
     @contextmanager
@@ -226,7 +226,7 @@ class Records:
         """The runner answers the next session."""
         assert self.attempt_id
         with ThreadPoolExecutor(1) as thread:
-            answered = thread.submit(self.answer_a_call)
+            answered = thread.submit(self.answer_calls)
             yield
             answered.result()
 
