@@ -10,7 +10,9 @@ STREAM = "CROSSDOCK"
 STREAM_SUBJECTS = ("crossdock.v1.from.>",)
 """One pattern, since NATS 2.9 wants a consumer's filter to lie within one."""
 SERVICE_INBOX = "crossdock.v1.inbox"
-"""Where services take replies and deliveries. Senders of requests may listen under the usual `_INBOX`."""
+"""Under it each service takes JetStream's replies and deliveries. Senders of requests have the usual `_INBOX`."""
+STREAM_WANTED = "crossdock.v1.stream-wanted"
+"""A service has found that the stream is not there."""
 
 Data = TypeVar("Data", bound=Contract)
 
@@ -78,6 +80,11 @@ def source_subjects(source: str) -> str:
 
 def resend_subject(source: str) -> str:
     return f"crossdock.v1.resend.{source}"
+
+
+def resent_subject(source: str, consumer: str, nonce: str) -> str:
+    """Where a source answers a request to resend."""
+    return f"crossdock.v1.resent.{source}.{consumer}.{nonce}"
 
 
 def report_subject(cluster: str) -> str:

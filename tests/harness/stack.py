@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from crossdock._api import Api, new_id
 from crossdock._credentials import Credentials
 from crossdock._tracking.console_reading import console_lines
 from crossdock.errors import CrossdockError
+from crossdock_chassis import bus_rights
 from crossdock_embedded import addresses, nats_server
 from crossdock_embedded.home import Home
 from crossdock_embedded.stack import PARTS
@@ -163,6 +165,13 @@ def _run(command, env, cwd, check, input=None):
     return done
 
 
+def refusals_of_services(nats_log):
+    refusals = re.findall(
+        r'Violation - User "([^"]+)", (Subject "[^"]+")', nats_log.read_text(errors="replace")
+    )
+    return {(user, subject) for user, subject in refusals if user in bus_rights.SERVICES}
+
+
 @contextmanager
 def running_stack(folder, setup=None, **options):
     stack = Stack(folder, **options)
@@ -175,6 +184,7 @@ def running_stack(folder, setup=None, **options):
             stack.wind_up()
         finally:
             stack.stop()
+    assert not refusals_of_services(stack.home / "logs/nats.log"), "add these to bus_rights.py"
 
 
 @pytest.fixture(scope="session")

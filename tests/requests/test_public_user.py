@@ -4,10 +4,8 @@ import json
 import stat
 
 import nats
-from nats.js.api import ConsumerConfig
 
 from crossdock._api import new_id
-from crossdock_chassis.bus import Bus
 from crossdock_embedded import addresses
 from crossdock_embedded.home import Home
 from crossdock_proto.messages import SERVICE_INBOX, STREAM
@@ -52,18 +50,6 @@ async def test_it_cannot_make_the_gateway_publish_on_crossdocks_subjects(stack, 
         assert "error" in await sender.send(b"{")
         await operator.flush()
         assert heard.delivered == 0
-
-
-async def test_a_consumer_that_delivers_to_a_default_inbox_is_replaced(stack):
-    bus = Bus(stack.nats_url, "test")
-    await bus.connect()
-    inboxes = {new_id(): f"_INBOX.{new_id()}", (kept := new_id()): bus.client.new_inbox()}
-    for name, inbox in inboxes.items():
-        await bus.jetstream.add_consumer(STREAM, ConsumerConfig(durable_name=name, deliver_subject=inbox))
-        await bus.drop_if_overheard(name)
-    assert inboxes.keys() & {each.name for each in await bus.jetstream.consumers_info(STREAM)} == {kept}
-    await bus.jetstream.delete_consumer(STREAM, kept)
-    await bus.close()
 
 
 def test_the_operators_url_is_in_a_private_file(stack):

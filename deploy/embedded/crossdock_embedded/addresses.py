@@ -1,5 +1,6 @@
 """An embedded installation's ports and passwords, which stay the same from one `up` to the next."""
 
+import hmac
 import random
 import secrets
 import shlex
@@ -10,13 +11,12 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from crossdock.errors import Conflict, Invalid
+from crossdock_chassis.bus_rights import OPERATOR, PUBLIC
 from crossdock_chassis.keys import write_private
 from crossdock_embedded.home import Home, default_home
 from crossdock_proto.base import Contract
 from crossdock_proto.identity import TOKEN_PREFIX
 
-NATS_USER = "crossdock"
-PUBLIC_NATS_USER = "public"
 WEBSOCKET = "nats-websocket"
 """NATS's port for external launchers, which reach it through a proxy."""
 
@@ -40,7 +40,7 @@ class State(Contract):
     ports: dict[str, int] = Field(default_factory=dict)
     postgres_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
     nats_token: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
-    """The password of the services' NATS user."""
+    """The password of the operator's NATS user. The services' follow from it."""
     public_nats_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
     operator_token: str = Field(default_factory=lambda: TOKEN_PREFIX + secrets.token_hex(32), repr=False)
     launchers: dict[str, Grant] = Field(default_factory=dict)
@@ -59,13 +59,20 @@ class State(Contract):
         address = f"127.0.0.1:{self.ports['postgres']}"
         return f"postgresql://crossdock:{self.postgres_password}@{address}/postgres?sslmode=disable"
 
+    def nats_password_of(self, user: str) -> str:
+        stored = {OPERATOR: self.nats_token, PUBLIC: self.public_nats_password}
+        return stored.get(user) or hmac.digest(self.nats_token.encode(), user.encode(), "sha256").hex()
+
+    def nats_url_of(self, user: str) -> str:
+        return f"nats://{user}:{self.nats_password_of(user)}@127.0.0.1:{self.ports['nats']}"
+
     @property
     def nats_url(self) -> str:
-        return f"nats://{NATS_USER}:{self.nats_token}@127.0.0.1:{self.ports['nats']}"
+        return self.nats_url_of(OPERATOR)
 
     @property
     def public_nats_url(self) -> str:
-        return f"nats://{PUBLIC_NATS_USER}:{self.public_nats_password}@127.0.0.1:{self.ports['nats']}"
+        return self.nats_url_of(PUBLIC)
 
 
 def load(home: Home) -> State:

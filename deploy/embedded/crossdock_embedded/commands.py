@@ -114,16 +114,28 @@ def service(name: Annotated[str, typer.Argument(help="Such as scheduler or slurm
 
 
 @app.command(rich_help_panel=_PANEL)
-def service_keys(folder: Path) -> None:
-    """Make the keys that services sign with, for running them one by one."""
-    with _needing("gateway"):
-        from crossdock_chassis import keys, process
+def credentials(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="It gets a folder for each part.")],
+    domain: Annotated[
+        Optional[list[str]], typer.Option(metavar="SUFFIX", help="Each certificate also names PART.SUFFIX.")
+    ] = None,
+    public_name: Annotated[
+        Optional[list[str]], typer.Option(metavar="HOST", help="A name or address that users and nodes dial.")
+    ] = None,
+    renew: Annotated[bool, typer.Option("--renew", help="Renew certificates that are not yet due.")] = False,
+) -> None:
+    """Make the keys, passwords and certificates for running the services apart. What is there is kept."""
+    with _needing("chassis"):
+        from crossdock_chassis import process
+        from crossdock_chassis.credentials import Credentials
+        from crossdock_chassis.settings import BadSettings
 
-    keys.create_keys(folder, process.service_names())
-    note(
-        f"Give each service its own NAME.key and every .pub from {folder}. "
-        "The gateway also needs secrets.key, and the webhook-dispatcher webhooks.key."
-    )
+    made = Credentials(folder, process.service_names())
+    try:
+        made.make(domain or (), public_name or (), renew)
+    except BadSettings as error:
+        raise Invalid(str(error)) from None
+    note(made.summary())
 
 
 launcher = typer.Typer(help="Serve a cluster from another machine, such as a login node.")

@@ -9,18 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from crossdock.errors import CrossdockError
+from crossdock_chassis import bus_rights
 from crossdock_chassis.keys import write_private
-from crossdock_embedded.addresses import NATS_USER, PUBLIC_NATS_USER, WEBSOCKET, State
+from crossdock_embedded.addresses import WEBSOCKET, State
 from crossdock_embedded.daemons import Daemon
 from crossdock_embedded.home import Home
 from crossdock_launching import news
-from crossdock_proto.requests import REPLY_PREFIX, REQUEST_SUBJECTS
 
 _REMEDY = "Install it, so that it is on PATH: `apt install nats-server`, `brew install nats-server`, or from nats.io."
-_PUBLIC_PERMISSIONS = {
-    "publish": {"allow": [REQUEST_SUBJECTS]},
-    "subscribe": {"allow": [f"{REPLY_PREFIX}.>"]},
-}
 
 
 def daemon(home: Home, state: State, say: Callable[[str], None]) -> Daemon:
@@ -36,13 +32,7 @@ def configure(home: Home, state: State) -> Path:
     # The WebSocket port is the one that a proxy may open to the world, so only launchers log in there.
     inside = {"allowed_connection_types": ["STANDARD"]}
     users = [
-        {"user": NATS_USER, "password": state.nats_token, **inside},
-        {
-            "user": PUBLIC_NATS_USER,
-            "password": state.public_nats_password,
-            "permissions": _PUBLIC_PERMISSIONS,
-            **inside,
-        },
+        *(user | inside for user in bus_rights.users(state.nats_password_of)),
         *(
             {
                 "user": launcher_user(name),

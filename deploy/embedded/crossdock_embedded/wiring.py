@@ -20,7 +20,6 @@ def environments(home: Home, state: State, services: Sequence[str]) -> dict[str,
     """Each service's variables. Settings in our own environment, such as a file store, reach them all."""
     shared = {
         "database_url": state.database_url,
-        "nats_url": state.nats_url,
         "keys_dir": str(home.path / "keys"),
         **{f"{service}_url": state.url(service) for service in services},
     }
@@ -36,6 +35,7 @@ def environments(home: Home, state: State, services: Sequence[str]) -> dict[str,
     result = {}
     for service in services:
         place = {
+            "nats_url": state.nats_url_of(service),
             "host": state.host_of(service),
             "port": str(state.ports[service]),
             "data_dir": str(home.folder("data", service)),

@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import Any, Generic
 
 from nats.aio.msg import Msg
-from nats.js.api import AckPolicy, ConsumerConfig
 from pydantic import ValidationError
 
 from crossdock_chassis.bus import BUS_ERRORS, Bus
+from crossdock_chassis.bus_rights import durable_name
 from crossdock_chassis.database import DATABASE_DOWN, Database, Transaction
 from crossdock_chassis.problems import Unavailable
 from crossdock_proto.messages import (
@@ -22,8 +22,6 @@ from crossdock_proto.messages import (
     Data,
     Message,
     MessageType,
-    resend_subject,
-    source_subjects,
 )
 
 log = logging.getLogger(__name__)
@@ -81,7 +79,7 @@ class Consumer:
         self._bus = bus
         self._source = source
         self._handler = handler
-        self._durable = f"{database.service}--{source}"
+        self._durable = durable_name(database.service, source)
         self._position = self._stored = 0
         self._unsettled: list[Msg] = []
         self._settled_at = 0.0
@@ -92,18 +90,9 @@ class Consumer:
         self._position = self._stored = await self._database.fetchval(
             "SELECT position FROM inbox WHERE source = $1", self._source
         )
-        await self._bus.ensure_stream()
         arrived: asyncio.Queue[Msg] = asyncio.Queue()
         try:
-            await self._bus.drop_if_overheard(self._durable)
-            subscription = await self._bus.jetstream.subscribe(
-                source_subjects(self._source),
-                stream=STREAM,
-                durable=self._durable,
-                cb=arrived.put,
-                manual_ack=True,
-                config=ConsumerConfig(ack_policy=AckPolicy.ALL),
-            )
+            subscription = await self._bus.follow(self._source, arrived.put)
         except BUS_ERRORS:  # A frozen leader keeps the subscription for minutes. Meanwhile, each try polls.
             await self._catch_up()
             raise
@@ -171,8 +160,7 @@ class Consumer:
         """Get what we lack from the source itself. False if it does not answer."""
         while True:
             try:
-                request = str(self._position).encode()
-                answer = await self._bus.client.request(resend_subject(self._source), request, timeout=5)
+                answer = await self._bus.ask_to_resend(self._source, self._position)
             except BUS_ERRORS:
                 return False
             backlog = Backlog.read(answer.data)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,26 +21,45 @@ SHORT_LIFE = 300
 _SIGNERS = {"user": "gateway", "launcher": "gateway", "attempt": "scheduler", "run": "pipeline-controller"}
 
 
-def write_private(path: Path, content: str | bytes) -> None:
-    """Replace a file at once with one that only its owner can read."""
+def write_private(path: Path, content: str | bytes, *, keep_access: bool = False) -> None:
+    """Replace a file at once with one that only its owner can read or, with `keep_access`, whoever could before."""
     staging = path.with_name(f".{path.name}.{os.getpid()}")
     with open(os.open(staging, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(content.encode() if isinstance(content, str) else content)
         file.flush()
         os.fsync(file.fileno())
+    if keep_access and path.exists():
+        before = path.stat()
+        staging.chmod(before.st_mode)
+        with suppress(PermissionError):
+            os.chown(staging, before.st_uid, before.st_gid)
     staging.replace(path)
 
 
+def new_signing_key() -> str:
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    return Ed25519PrivateKey.generate().private_bytes(*form).decode()
+
+
+def public_half(private: str, service: str) -> bytes:
+    public = _signing_key(private.encode(), service).public_key()
+    return public.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+
+
+def _signing_key(pem: bytes, service: str) -> Ed25519PrivateKey:
+    with suppress(ValueError, TypeError):
+        if isinstance(key := serialization.load_pem_private_key(pem, None), Ed25519PrivateKey):
+            return key
+    raise BadSettings(f"{service}.key is not an Ed25519 key")
+
+
 def create_keys(folder: Path, services: Iterable[str]) -> None:
-    """Make the keys that are missing: a pair for each service, and those that encrypt secrets and webhooks."""
+    """For services that share a folder: a pair for each, and the keys that encrypt secrets and webhooks."""
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    pem = serialization.Encoding.PEM
     for service in services:
         if not (folder / f"{service}.key").exists():
-            key = Ed25519PrivateKey.generate()
-            public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
-            (folder / f"{service}.pub").write_bytes(public)
-            private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+            private = new_signing_key()
+            (folder / f"{service}.pub").write_bytes(public_half(private, service))
             write_private(folder / f"{service}.key", private)
     for name in ("secrets.key", "webhooks.key"):
         if not (folder / name).exists():
@@ -47,23 +67,20 @@ def create_keys(folder: Path, services: Iterable[str]) -> None:
 
 
 def read_key(folder: Path | None, name: str) -> bytes:
+    remedy = "`crossdock credentials DIR` makes such a folder for each service"
     if folder is None:
-        raise BadSettings("CROSSDOCK_KEYS_DIR is not set; `crossdock service-keys DIR` makes such a folder")
+        raise BadSettings(f"CROSSDOCK_KEYS_DIR is not set; {remedy}")
     try:
         return (folder / name).read_bytes()
     except OSError as error:
-        raise BadSettings(
-            f"CROSSDOCK_KEYS_DIR: {error}; `crossdock service-keys DIR` makes the keys"
-        ) from None
+        raise BadSettings(f"CROSSDOCK_KEYS_DIR: {error}; {remedy}") from None
 
 
 class Keys:
     def __init__(self, folder: Path | None, service: str) -> None:
         self._service = service
-        private = serialization.load_pem_private_key(read_key(folder, f"{service}.key"), None)
-        if folder is None or not isinstance(private, Ed25519PrivateKey):
-            raise BadSettings(f"{service}.key is not an Ed25519 key")
-        self._private = private
+        self._private = _signing_key(read_key(folder, f"{service}.key"), service)
+        assert folder
         self._public = {path.stem: path.read_bytes() for path in folder.glob("*.pub")}
         self._sign = lru_cache(maxsize=16384)(self._sign_now)
         self._verify = lru_cache(maxsize=16384)(self._verify_now)

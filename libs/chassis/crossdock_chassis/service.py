@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-import aiohttp
 from fastapi import APIRouter, FastAPI
 from starlette.types import ASGIApp
 
-from crossdock_chassis import dead_letters, logs, scraping, web
+from crossdock_chassis import dead_letters, listening, logs, scraping, web
 from crossdock_chassis.bus import Bus
 from crossdock_chassis.database import Database, open_database, schema_of
+from crossdock_chassis.dialing import Dialer
 from crossdock_chassis.inbox import BatchHandler, Consumer, Handler
 from crossdock_chassis.keys import Keys
 from crossdock_chassis.leaving import Leaving
@@ -29,7 +29,6 @@ from crossdock_chassis.request_counts import RequestCounts
 from crossdock_chassis.settings import BadSettings, Settings
 from crossdock_chassis.telemetry import Telemetry
 from crossdock_chassis.vitals import Vitals
-from crossdock_proto.messages import resend_subject
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +66,9 @@ class Chassis:
         """What is entered here is closed when the service stops, after its requests and loops have ended."""
         self.stopping = asyncio.Event()
         """A long poll ends early once this is set; alarms from `replicas.watch` ring then."""
-        self.bus = Bus(settings.nats_url.get_secret_value(), self.name)
-        self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-        )
+        self.dialer = Dialer(settings.ca_file)
+        self.bus = Bus(settings.nats_url.get_secret_value(), self.name, self.dialer, settings.nats_replicas)
+        self.session = self.dialer.session()
         self.peers = Peers(self.session, settings, lambda: self.keys.own_token())
         self.standings = Standings(self.peers)
         self.leaving = Leaving(settings.stop_delay if settings.port and not service.own_server else 0)
@@ -140,7 +138,11 @@ class Chassis:
         if self._settings.port and not self._service.own_server:
             await self.exits.enter_async_context(
                 web.serving(
-                    self._app(), self._settings.host, self._settings.port, websockets=self._service.websockets
+                    self._app(),
+                    self._settings.host,
+                    self._settings.port,
+                    websockets=self._service.websockets,
+                    tls=listening.tls_of(self._settings),
                 )
             )
         self.exits.callback(self._announce_stop)
@@ -158,7 +160,7 @@ class Chassis:
         self.replicas = Replicas(url, schema_of(self.name))
         self.provide(self.database, self.replicas)
         relay = Relay(self.database, self.replicas, self.bus, self._settings.event_delay)
-        self.bus.listen(resend_subject(self.name), relay.resend, shared=True)
+        self.bus.answer_resends(relay.resend)
         self.run(self.replicas.run)
         self.lead(relay.run)
         self.lead(relay.prune)

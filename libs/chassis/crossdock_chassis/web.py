@@ -3,6 +3,7 @@
 import json
 import logging
 import socket
+import ssl
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -129,7 +130,9 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(app: ASGIApp, host: str, port: int, *, websockets: bool = False) -> AsyncIterator[None]:
+async def serving(
+    app: ASGIApp, host: str, port: int, *, websockets: bool = False, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
     """Uvicorn without its main loop, which takes the process's signals and wakes ten times a second."""
     config = uvicorn.Config(
         app,
@@ -143,6 +146,7 @@ async def serving(app: ASGIApp, host: str, port: int, *, websockets: bool = Fals
         timeout_graceful_shutdown=_STOP_GRACE,
     )
     config.load()
+    config.ssl = tls
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)
     await server.startup([bind(host, port)])

@@ -47,7 +47,8 @@ class GatewaySettings(Settings):
 async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
     vault = Vault(read_key(settings.keys_dir, "secrets.key").strip())
     exchange = Exchange(chassis, vault)
-    public_url = settings.public_url or f"http://{settings.host}:{settings.port}"
+    scheme = "https" if settings.tls_cert_file else "http"
+    public_url = settings.public_url or f"{scheme}://{settings.host}:{settings.port}"
     workbenches, tunnels = addresses.Addresses(settings.workbench_url, public_url), Tunnels(chassis, exchange)
     chassis.exits.push_async_callback(tunnels.close)
     hub = Hub(chassis.bus)

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from crossdock_chassis.listening import tls_of
 from crossdock_chassis.problems import Refusal
 from crossdock_chassis.settings import BadSettings
 from crossdock_chassis.web import bind
@@ -67,7 +68,7 @@ class Server:
             # Each connection inherits these: the kernel drops a caller that has vanished or reads nothing.
             patience = min(round(settings.caller_timeout * 1000), 2**31 - 1)
             tune(listener, {"TCP_USER_TIMEOUT": patience, "TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10})
-            await web.SockSite(runner, listener, backlog=4096).start()
+            await web.SockSite(runner, listener, backlog=4096, ssl_context=tls_of(settings)).start()
             try:
                 yield
             finally:

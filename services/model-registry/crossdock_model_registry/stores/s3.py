@@ -19,6 +19,7 @@ import aiohttp
 from minio import Minio
 from yarl import URL
 
+from crossdock_chassis.dialing import Dialer
 from crossdock_chassis.problems import Invalid, NotFound, Refusal, Unavailable
 from crossdock_model_registry import places
 from crossdock_model_registry.settings import RegistrySettings
@@ -48,7 +49,7 @@ class S3Server:
         public = settings.s3_public_endpoint or self.endpoint
         self.public_signer = _signer(public, settings) if settings.s3_presign else None
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, ssl=Dialer(settings.ca_file).tls),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=_TIMEOUT,
             auto_decompress=False,
