@@ -226,6 +226,8 @@ class ClusterReport(Contract):
     """Why the cluster cannot be read just now."""
     most_nodes: int = Field(1, ge=1, le=MOST_NODES)
     """The most that this launcher can start for one task."""
+    version: Annotated[str, Field(pattern=r"^[A-Za-z0-9.+!-]{1,50}$")] | None = None
+    """The launcher's release of Crossdock."""
     launcher: Name | None = None
     """As it named itself when it fetched its list. The report is passed over if another serves the cluster now."""
     parting: bool = False

@@ -173,3 +173,4 @@ class ClusterView(Contract):
     problem: str | None
     silent: bool = False
     """Its launcher has never reported, or not for 45 s, so it gets no new work."""
+    launcher_version: str | None = None

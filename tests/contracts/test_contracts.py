@@ -43,7 +43,9 @@ def sdk_calls():
                 for each in call.keywords
                 if each.arg == "query" and isinstance(each.value, ast.Dict)
             ]
-            yield method, routes.API + path, {key.value for query in queries for key in query.keys if key}
+            names = {key.value for query in queries for key in query.keys if key}
+            for each in {path.replace("{service}", service) for service in routes.API_SERVICES}:
+                yield method, routes.API + each, names
 
 
 @pytest.mark.parametrize(("name", "content"), generate.files().items(), ids=lambda value: value[:20])

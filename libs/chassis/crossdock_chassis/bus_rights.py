@@ -21,6 +21,7 @@ from crossdock_proto.messages import (
 )
 from crossdock_proto.requests import REPLY_PREFIX, REQUEST_SUBJECTS
 from crossdock_proto.sessions import session_subject
+from crossdock_proto.status import ROLL_CALL, position_subject, presence_subject
 
 STREAM_KEEPER = "gateway"
 """Whoever may make a stream can have it record or republish any subject, so only one service may. It is the
@@ -48,8 +49,8 @@ _LAUNCHER = Rights(
 
 SERVICES = {
     "gateway": Rights(
-        says=(_SESSIONS, f"{REPLY_PREFIX}.>"),
-        hears=(_SESSIONS, REQUEST_SUBJECTS, "crossdock.v1.from.*.event.>"),
+        says=(_SESSIONS, f"{REPLY_PREFIX}.>", ROLL_CALL),
+        hears=(_SESSIONS, REQUEST_SUBJECTS, "crossdock.v1.from.*.event.>", presence_subject("*", "*")),
     ),
     "scheduler": Rights(
         consumes=("serving-manager", "pipeline-controller", "model-registry", "metrics-ingest"),
@@ -77,7 +78,7 @@ SERVICES = {
     "slurm-submitter": _LAUNCHER,
     "k8s-renderer": _LAUNCHER,
 }
-_EVERY_SERVICE = Rights(says=(), hears=())
+_EVERY_SERVICE = Rights(says=(presence_subject("{service}", "*"),), hears=(ROLL_CALL,))
 """`{service}` stands for its name."""
 
 
@@ -110,7 +111,7 @@ def _allowed(service: str) -> tuple[list[str], list[str]]:
     hears = [*rights.hears, *(each.format(service=service) for each in _EVERY_SERVICE.hears)]
     if rights.outbox:
         says += [source_subjects(service), resent_subject(service, "*", "*")]
-        hears += [resend_subject(service), f"{inbox_of(service)}.>"]
+        hears += [resend_subject(service), f"{inbox_of(service)}.>", position_subject(service, "*")]
         if service == STREAM_KEEPER:
             says += [f"$JS.API.STREAM.INFO.{STREAM}", f"$JS.API.STREAM.CREATE.{STREAM}"]
             hears += [STREAM_WANTED]
@@ -124,6 +125,7 @@ def _allowed(service: str) -> tuple[list[str], list[str]]:
             f"$JS.API.CONSUMER.INFO.{consumer}",
             f"$JS.ACK.{consumer}.>",
             resend_subject(source),
+            position_subject(source, service),
         ]
         hears += [resent_subject(source, service, "*")]
     return says, hears

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from fastapi import APIRouter, FastAPI
 from starlette.types import ASGIApp
 
-from crossdock_chassis import dead_letters, listening, logs, scraping, web
+from crossdock_chassis import dead_letters, listening, logs, scraping, watching, web
 from crossdock_chassis.bus import Bus
 from crossdock_chassis.database import Database, open_database, schema_of
 from crossdock_chassis.dialing import Dialer
@@ -132,6 +132,8 @@ class Chassis:
         if self._service.migrations:
             await self._open_database(self._service.migrations)
         await self._service.wire(self, self._settings)
+        if self._service.migrations or self._service.own_server:  # A launcher shows as its clusters.
+            watching.wire(self, has_database=bool(self._service.migrations), consumes=bool(self._consumers))
         await self.exits.enter_async_context(supervised(self._loops))
         for server in self._servers:
             await self.exits.enter_async_context(server)

@@ -12,7 +12,7 @@ from crossdock_chassis.metrics import gauge, gauges, within
 if TYPE_CHECKING:
     from crossdock_chassis.service import Chassis
 
-_DATABASE_PATIENCE = 2
+DATABASE_PATIENCE = 2
 NO_DATABASE = "cannot reach Postgres"
 NO_BUS = "cannot reach NATS"
 
@@ -29,10 +29,10 @@ class Vitals:
 
     async def problem(self) -> str | None:
         """Why it is not ready."""
-        return self._problem(await self._reaches_database())
+        return self._problem(await self.reaches_database())
 
     async def collect(self) -> Iterable[Metric]:
-        database = await self._reaches_database()
+        database = await self.reaches_database()
         reached = {"nats": self._reaches_bus()} | ({"postgres": database} if self._has_database else {})
         found = [
             gauges("build_info", "1, with the replica's version.", ["version"], {__version__: 1}),
@@ -55,10 +55,10 @@ class Vitals:
     def _reaches_bus(self) -> bool:
         return self._chassis.bus.connected.is_set() and self._chassis.bus.client.is_connected
 
-    async def _reaches_database(self) -> bool:
+    async def reaches_database(self) -> bool:
         if not hasattr(self._chassis, "database"):
             return False
         try:
-            return bool(await within(_DATABASE_PATIENCE, self._chassis.database.fetchval("SELECT true")))
+            return bool(await within(DATABASE_PATIENCE, self._chassis.database.fetchval("SELECT true")))
         except DATABASE_DOWN:
             return False

@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 from nats.aio.msg import Msg
 from pydantic import SecretStr
 
+from crossdock._version import __version__
 from crossdock_chassis.bus import BUS_ERRORS
 from crossdock_chassis.dialing import Dialer, in_words
 from crossdock_chassis.loops import Alarm, supervised
@@ -213,6 +214,7 @@ class _Launcher(Generic[C, S]):
 
     async def _publish(self, cluster: str, report: ClusterReport) -> None:
         report.most_nodes, report.launcher = self._most_nodes, self._name
+        report.version = __version__
         # Not while disconnected: the client would buffer it, and deliver it when it is no longer true.
         if self._chassis.bus.client.is_connected:
             with suppress(*BUS_ERRORS):

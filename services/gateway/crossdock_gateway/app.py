@@ -9,7 +9,7 @@ from pydantic import AfterValidator, SecretStr, field_validator
 from crossdock_chassis.keys import read_key
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
-from crossdock_gateway import chat, members, pages, public, runner_archive, team_secrets, tokens
+from crossdock_gateway import chat, members, pages, public, runner_archive, status, team_secrets, tokens
 from crossdock_gateway.admitting import Admitter
 from crossdock_gateway.changes import routes as change_routes
 from crossdock_gateway.changes.hub import Hub
@@ -63,6 +63,7 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
     )
     door_to = partial(FrontDoor, chassis=chassis, admitter=Admitter(chassis, public_url), vault=vault)
     chassis.wrap(lambda own_routes: door_to(pages.Pages(own_routes, settings.ui_dir)))
+    status.wire(chassis)
     chassis.wrap(lambda gateway: WorkbenchProxy(gateway, chassis, workbenches, tunnels))
     chassis.run(hub.run)
     chassis.lead(partial(session_store.sweep, chassis.database))
@@ -86,6 +87,7 @@ SERVICE = Service(
         chat.router,
         sign_in_routes.router,
         change_routes.router,
+        status.router,
     ),
     migrations=Path(__file__).with_name("migrations"),
     websockets=True,

@@ -10,6 +10,7 @@ import typer
 from crossdock._cli import (
     access,
     dataset,
+    dead_letters,
     doctor,
     endpoint,
     events,
@@ -22,6 +23,7 @@ from crossdock._cli import (
     run,
     sessions,
     setup,
+    status,
     sweep,
     task,
     ui,
@@ -52,7 +54,16 @@ def make_app() -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
     # What follows the command's first word is the command's own, even with no `--` before it.
     app.command(context_settings={"allow_interspersed_args": False})(run.run)
-    for command in (access.login, access.whoami, ui.ui, doctor.doctor, setup.apply, usage.usage, garbage.gc):
+    for command in (
+        access.login,
+        access.whoami,
+        ui.ui,
+        doctor.doctor,
+        setup.apply,
+        usage.usage,
+        garbage.gc,
+        status.status,
+    ):
         app.command()(command)
     sessions.add_to(task.app)
     groups = {
@@ -73,6 +84,7 @@ def make_app() -> typer.Typer:
         "secret": access.secrets,
         "events": events.app,
         "webhook": webhook.app,
+        "dead-letters": dead_letters.app,
     }
     for name, group in groups.items():
         app.add_typer(group, name=name, no_args_is_help=True)

@@ -134,6 +134,7 @@ async def list_clusters(caller: Viewer, db: Db, setup: Setups) -> Page[ClusterVi
             seen_at=heard[name]["seen_at"] if name in heard else None,
             problem=heard[name]["problem"] if name in heard else None,
             silent=name not in heard or heard[name]["silent"],
+            launcher_version=heard[name]["version"] if name in heard else None,
         )
         for name, cluster in current.clusters.items()
         if name in in_view

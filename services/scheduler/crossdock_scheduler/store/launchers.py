@@ -20,8 +20,8 @@ async def heard(db: Queries, cluster: str, report: ClusterReport) -> bool:
     """Whether that is news: the launcher is new, was silent, or says something else of its cluster."""
     same = await db.fetchval(
         """WITH stored AS (
-            INSERT INTO launchers VALUES ($1, now(), $2, $3)
-            ON CONFLICT (cluster) DO UPDATE SET seen_at = now(), problem = $2, most_nodes = $3
+            INSERT INTO launchers VALUES ($1, now(), $2, $3, $5)
+            ON CONFLICT (cluster) DO UPDATE SET seen_at = now(), problem = $2, most_nodes = $3, version = $5
         )
         SELECT problem IS NOT DISTINCT FROM $2 AND most_nodes = $3 AND now() - seen_at <= $4
         FROM launchers WHERE cluster = $1""",
@@ -29,5 +29,6 @@ async def heard(db: Queries, cluster: str, report: ClusterReport) -> bool:
         report.problem,
         report.most_nodes,
         SILENCE,
+        report.version,
     )
     return not same

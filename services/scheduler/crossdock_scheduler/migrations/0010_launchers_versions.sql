@@ -1,0 +1,1 @@
+ALTER TABLE launchers ADD version text;
