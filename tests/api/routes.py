@@ -161,6 +161,7 @@ ROUTES = {
     "GET /workbench-programs": Route(VIEWER),
     "POST /workbenches": Route(MEMBER, {"program": "jupyter", "queue": QUEUE}),
     # The set-up and its use
+    "GET /status": Route(OPERATOR),
     "GET /setup": Route(OPERATOR),
     "GET /setup/file": Route(OPERATOR),
     "PUT /setup": Route(OPERATOR, {"text": "$setup_text", "dry_run": True}),
@@ -271,6 +272,8 @@ for _service in API_SERVICES:
     _letter = {"letter_id": lambda records, service=_service: records.dead_letter(service)}
     ROUTES |= {
         f"GET {_letters}": Route(OPERATOR),
+        f"GET {_letters}/{{letter_id}}": Route(OPERATOR, path=_letter),
+        f"DELETE {_letters}/{{letter_id}}": Route(OPERATOR, path=_letter),
         # The gateway applies no messages, so a letter that is put there fails again.
         f"POST {_letters}/{{letter_id}}/replay": Route(
             OPERATOR, path=_letter, status={"gateway": 409}.get(_service)
