@@ -100,7 +100,7 @@ async def installation(setup: Record, options: Options) -> AsyncIterator[Client]
             for team in setup["teams"]:
                 await client.sign_in(team)
             tokens = {name: await client.new_token(cluster=name) for name in setup["clusters"]}
-            async with sleeping.launchers(client.state.url("gateway"), client.state.nats_url, tokens):
+            async with sleeping.launchers(client.state.url("gateway"), tokens):
                 while not all(each["seen_at"] for each in (await client.get(None, "/clusters"))["items"]):
                     await asyncio.sleep(0.1)
                 yield client

@@ -47,7 +47,7 @@ def command(seconds: float) -> list[str]:
 
 @asynccontextmanager
 async def launchers(
-    gateway_url: str, nats_url: str, tokens: Mapping[str, str], beside: Beside = nullcontext
+    gateway_url: str, tokens: Mapping[str, str], beside: Beside = nullcontext
 ) -> AsyncIterator[None]:
     """One launcher for each cluster, by name, with its token. Their jobs die with them."""
     async with AsyncExitStack() as exits:
@@ -70,9 +70,7 @@ async def launchers(
             most_nodes=MOST_NODES,
         )
         for token in tokens.values():
-            settings = LauncherSettings(
-                gateway_url=gateway_url, nats_url=SecretStr(nats_url), launcher_token=SecretStr(token)
-            )
+            settings = LauncherSettings(gateway_url=gateway_url, launcher_token=SecretStr(token))
             await exits.enter_async_context(running(service, settings))
         yield
 

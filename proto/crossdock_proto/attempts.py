@@ -219,7 +219,7 @@ class JobReport(Contract):
 
 
 class ClusterReport(Contract):
-    """Published until the scheduler's list agrees, so one that is lost or repeated does no harm."""
+    """Sent until the scheduler's list agrees, so one that is lost or repeated does no harm."""
 
     jobs: Annotated[list[JobReport], Field(max_length=1000)] = Field(default_factory=list)
     problem: Line | None = None

@@ -77,6 +77,11 @@ class IssuedToken(Token):
     """Shown once. Only its hash is stored."""
 
 
+class Revocation(Contract):
+    keep: Id | None = None
+    """The id of a token that stays, such as the one that replaces the others."""
+
+
 class TokenHash(Contract):
     """What the inference router needs to check a token alone."""
 

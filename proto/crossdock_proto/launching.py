@@ -11,6 +11,11 @@ from crossdock_proto.resources import Resources
 from crossdock_proto.setup import Cluster, Target
 from crossdock_proto.volumes import Mount
 
+News = Literal["attempts", "all"]
+"""What has changed in a launcher's list: attempts that need action, or anything."""
+NEWS_PULSE = 10
+"""The most seconds for which the stream of news stays silent."""
+
 
 class Assignment(Contract):
     """An attempt that holds room on a cluster."""

@@ -85,7 +85,3 @@ def resend_subject(source: str) -> str:
 def resent_subject(source: str, consumer: str, nonce: str) -> str:
     """Where a source answers a request to resend."""
     return f"crossdock.v1.resent.{source}.{consumer}.{nonce}"
-
-
-def report_subject(cluster: str) -> str:
-    return f"crossdock.v1.report.{cluster}"

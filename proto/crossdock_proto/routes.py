@@ -13,6 +13,7 @@ _OWNERS = (
         "gateway",
         r"attempts/[^/]+/(secrets|calls)|tasks/[^/]+/(sessions|workbench-links)|endpoints/[^/]+/chat",
     ),
+    ("gateway", r"clusters/[^/]+/tokens"),
     ("scheduler", r"tasks|projects|attempts|queues|clusters|setup|volumes|launchers|usage|journeys"),
     ("model-registry", r"models|aliases|datasets|files|stores|garbage"),
     ("serving-manager", r"endpoints|engines|keys|traffic"),

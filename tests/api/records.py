@@ -106,6 +106,10 @@ class Records:
     def setup_text(self):
         return json.dumps(site_setup(self.site.serving))
 
+    @property
+    def cluster(self):
+        return self.site.puppet.cluster
+
     # Members
 
     @cached_property

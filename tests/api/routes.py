@@ -169,6 +169,9 @@ ROUTES = {
     "GET /clusters": Route(VIEWER),
     "GET /volumes": Route(VIEWER),
     "GET /launchers/work": Route(LAUNCHER, query={"kind": "host"}, shows="$attempt_id"),
+    "GET /launchers/news": Route(LAUNCHER, query={"kind": "host"}),
+    "POST /clusters/{name}/reports": Route(LAUNCHER, {"most_nodes": 4}, path={"name": "$cluster"}),
+    "POST /clusters/{name}/tokens/revoke": Route(OPERATOR, {}, path={"name": "absent"}, each_team=True),
     "GET /usage": Route(VIEWER, query={"by": "project"}),
     "GET /usage/timeline": Route(VIEWER),
     # Models, datasets, checkpoints and files

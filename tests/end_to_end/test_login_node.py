@@ -137,18 +137,16 @@ def central(slurm_lab, login_node, start_stack):
 
 
 @pytest.fixture(scope="module")
-def front(central, login_node, tmp_path_factory, pytestconfig):
-    """The port of an nginx with the configuration that ships, and a way to start it."""
+def front(central, tmp_path_factory, pytestconfig):
+    """The port of an nginx with the configuration that ships, its authority, and a way to start it."""
     folder, port, authority = tmp_path_factory.mktemp("nginx"), free_port(), trustme.CA()
     authority.cert_pem.write_to_path(folder / "ca.pem")
     authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(folder / "tls.pem")
-    login_node.put(folder / "ca.pem")
     ports = addresses.load(Home(central.home)).ports
     site = (pytestconfig.rootpath / "deploy/nginx/crossdock.conf").read_text()
     for shipped, ours in {
         "listen 443": f"listen 127.0.0.1:{port}",
         ":8470;": f":{ports['gateway']};",
-        ":8472;": f":{ports[addresses.WEBSOCKET]};",
         "/etc/crossdock/tls.crt": f"{folder}/tls.pem",
         "/etc/crossdock/tls.key": f"{folder}/tls.pem",
     }.items():
@@ -158,7 +156,11 @@ def front(central, login_node, tmp_path_factory, pytestconfig):
         f"http {{ access_log off;\n{site}}}"
     )
     nginx = conda("nginx", "nginx") / "nginx"
-    return port, lambda: server(port, nginx, "-e", folder / "error.log", "-c", folder / "nginx.conf")
+    return (
+        port,
+        folder / "ca.pem",
+        lambda: server(port, nginx, "-e", folder / "error.log", "-c", folder / "nginx.conf"),
+    )
 
 
 def web_proxy(folder, to_port):
@@ -173,7 +175,7 @@ def web_proxy(folder, to_port):
 
 @pytest.mark.parametrize("way", ["port-443", "web-proxy"])
 def test_tasks_run_though_it_only_dials_out_to_one_port(slurm_lab, login_node, central, front, tmp_path, way):
-    front_port, nginx = front
+    front_port, authority, nginx = front
     crossdock, env = "crossdock/bin/crossdock launcher", {}
     with ExitStack() as exits:
         url, way_out = "https://localhost", {443: front_port}
@@ -186,14 +188,18 @@ def test_tasks_run_though_it_only_dials_out_to_one_port(slurm_lab, login_node, c
         login_node.firewall = Firewall(way_out | {controller: controller})
         exits.callback(login_node.firewall.close)
         exits.callback(login_node.run, f"{crossdock} stop hpc.env")
-        central.cli("launcher", "grant", "hpc", "--home", central.home, "--url", url, cwd=tmp_path)
-        login_node.put(tmp_path / "hpc.env")
+
+        def join(*options):
+            central.cli("cluster", "join", "hpc", "--url", url, *options, cwd=tmp_path)
+            login_node.put(tmp_path / "hpc.env")
 
         with nginx():
+            join()
             untrusting = login_node.run(f"{crossdock} start hpc.env", check=False, **env).stderr
             assert "CERTIFICATE_VERIFY_FAILED" in untrusting
             assert "CROSSDOCK_CA_FILE" in untrusting
-            login_node.run(f"echo CROSSDOCK_CA_FILE=$HOME/ca.pem >>hpc.env; {crossdock} start hpc.env", **env)
+            join("--ca-file", authority)
+            login_node.run(f"{crossdock} start hpc.env", **env)
             runs_a_task(central, login_node)
         with nginx():
             runs_a_task(central, login_node)
@@ -211,5 +217,5 @@ def runs_a_task(central, login_node):
     task_id = central.submit("import os; print('as', os.getuid())", "hpc")
     central.wait(task_id, "completed")
     assert f"as {login_node.uid}" in central.console(task_id)
-    # Only the launcher's report over NATS frees the room.
+    # Only the launcher's report frees the room.
     central.wait_released(task_id)

@@ -26,7 +26,7 @@ def sleeping_launchers(stack, *clusters):
     stop = threading.Event()
 
     async def serve():
-        async with sleeping.launchers(stack.url, stack.nats_url, tokens):
+        async with sleeping.launchers(stack.url, tokens):
             await asyncio.to_thread(stop.wait)
 
     thread = threading.Thread(target=asyncio.run, args=[serve()])

@@ -80,7 +80,6 @@ def test_an_external_cluster_is_served_only_by_its_own_launcher_which_stops_grac
 
     settings = {
         "GATEWAY_URL": split.url,
-        "NATS_URL": split.nats_url,
         "LAUNCHER_TOKEN": token,
         "DATA_DIR": str(tmp_path),
     }
@@ -114,7 +113,7 @@ def test_a_node_with_no_route_back_fails_with_the_remedy(start_stack):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("schedular", 'did you mean "scheduler"'), ("scheduler", "CROSSDOCK_NATS_URL: Field required")],
+    [("schedular", 'did you mean "scheduler"'), ("scheduler", "CROSSDOCK_NATS_URL is not set")],
 )
 def test_a_service_that_cannot_start_says_why(split, name, message):
     refused = split.cli("service", name, check=False)

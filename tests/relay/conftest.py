@@ -61,7 +61,7 @@ class Site:
     def submitter(self):
         """Killed at the end of the block, with no chance to tidy up."""
         token = self.stack.cli("token", "create", "--cluster", "login").stdout.strip()
-        settings = {"GATEWAY_URL": self.stack.url, "NATS_URL": self.stack.nats_url, "LAUNCHER_TOKEN": token}
+        settings = {"GATEWAY_URL": self.stack.url, "LAUNCHER_TOKEN": token}
         env = {"PATH": os.environ["PATH"]} | {f"CROSSDOCK_{name}": value for name, value in settings.items()}
         command = [sys.executable, "-m", "crossdock", "service", "slurm-submitter"]
         with subprocess.Popen(command, env=env) as process:

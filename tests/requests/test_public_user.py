@@ -18,7 +18,6 @@ async def test_it_can_neither_read_nor_publish_anything_else(sender):
     unread = [">", "crossdock.v1.from.>", "crossdock.v1.request.>", f"{SERVICE_INBOX}.>"]
     unsent = [
         "crossdock.v1.from.scheduler.event.task.completed.red",
-        "crossdock.v1.report.local",
         "crossdock.v1.resend.scheduler",
         f"$JS.API.STREAM.MSG.GET.{STREAM}",
         "_INBOX.another",

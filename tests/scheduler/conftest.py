@@ -1,5 +1,5 @@
 import asyncio
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import asyncpg
 import pytest
@@ -29,9 +29,7 @@ class Stage:
             cluster["external"] = True
         self.stack.apply(self.setup)
         self.apis = [self.stack.api_for(team) for team in self.setup["teams"]]
-        self.puppets = [
-            self._exits.enter_context(closing(Puppet(self.stack, name))) for name in self.setup["clusters"]
-        ]
+        self.puppets = [Puppet(self.stack, name) for name in self.setup["clusters"]]
         self._exits.callback(self.clear)
         for puppet in self.puppets:
             puppet.send()

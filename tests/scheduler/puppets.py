@@ -1,14 +1,7 @@
 """Plays a cluster's launcher and runners by hand, for orders of events that real ones cannot be made to show."""
 
-import asyncio
-import json
-import threading
-
-import nats
-
 from crossdock._api import Api, new_id
 from crossdock._credentials import Credentials
-from crossdock_proto.messages import report_subject
 from tests.harness.waiting import wait_until
 
 
@@ -21,16 +14,6 @@ class Puppet:
         self._api = Api(
             Credentials(stack.url, stack.api.post("/tokens", {"cluster": cluster})["token"]), patience=30
         )
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        self._bus = self._await(nats.connect(stack.nats_url))
-
-    def close(self):
-        self._await(self._bus.close())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
 
     def assignments(self):
         return self._api.get("/launchers/work", query={"kind": "host"})["clusters"][0]["assignments"]
@@ -52,8 +35,7 @@ class Puppet:
 
     def send(self, *jobs, **fields):
         report = {"jobs": jobs, "most_nodes": 4} | fields
-        self._await(self._bus.publish(report_subject(self.cluster), json.dumps(report).encode()))
-        self._await(self._bus.flush())
+        self._api.post("/clusters/{name}/reports", report, name=self.cluster)
 
     def report(self, assignment, state, **fields):
         self.send({"attempt_id": assignment["attempt_id"], "state": state, "job": "1"} | fields)
@@ -76,6 +58,3 @@ class Puppet:
         """Returns once its room is free."""
         self.report(assignment, "ended", failure={"cause": cause, "message": "the node went away"})
         wait_until(lambda: all(each["attempt_id"] != assignment["attempt_id"] for each in self.assignments()))
-
-    def _await(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)

@@ -17,21 +17,11 @@ from crossdock_embedded.home import Home, default_home
 from crossdock_proto.base import Contract
 from crossdock_proto.identity import TOKEN_PREFIX
 
-WEBSOCKET = "nats-websocket"
-"""NATS's port for external launchers, which reach it through a proxy."""
-
 _PUBLIC = ("gateway", "inference-router")
 """These two are in URLs that users keep, so they never move by themselves."""
-_PREFERRED_PORTS = {"gateway": 8470, "inference-router": 8471, WEBSOCKET: 8472}
+_PREFERRED_PORTS = {"gateway": 8470, "inference-router": 8471}
 _OTHER_PORTS = range(15000, 25000)
 """Below the ports that the system gives to outgoing connections, which could take one during a restart."""
-
-
-class Grant(Contract):
-    """An external launcher's way in."""
-
-    token_id: str
-    nats_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
 
 
 class State(Contract):
@@ -43,8 +33,6 @@ class State(Contract):
     """The password of the operator's NATS user. The services' follow from it."""
     public_nats_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
     operator_token: str = Field(default_factory=lambda: TOKEN_PREFIX + secrets.token_hex(32), repr=False)
-    launchers: dict[str, Grant] = Field(default_factory=dict)
-    """By cluster."""
 
     def host_of(self, part: str) -> str:
         return self.host if part in _PUBLIC else "127.0.0.1"
@@ -90,11 +78,10 @@ def settle(home: Home, parts: Sequence[str], host: str | None, port: int | None)
     state.ports |= {"gateway": port} if port else {}
     for part in parts:
         known, address = state.ports.get(part), state.host_of(part)
-        stays = part in _PUBLIC or (part == WEBSOCKET and state.launchers)
-        if known and (error := _bind_error(address, known)) and stays:
+        if known and (error := _bind_error(address, known)) and part in _PUBLIC:
             raise Conflict(
                 f"{part} cannot listen on {address}:{known}: {error}",
-                "Free it, or use --host and --port." if part in _PUBLIC else "Free it.",
+                "Free it, or use --host and --port.",
             )
         if not known or _bind_error(address, known):
             preferred = (

@@ -1,7 +1,6 @@
 """The commands that need the server's extras. This module itself loads with the base install, on Python 3.9."""
 
 import os
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -140,43 +139,32 @@ def credentials(
 
 launcher = typer.Typer(help="Serve a cluster from another machine, such as a login node.")
 app.add_typer(launcher, name="launcher", no_args_is_help=True, rich_help_panel=_PANEL)
-ClusterName = Annotated[str, typer.Argument(help="One with `external: true`.")]
-GrantFile = Annotated[Path, typer.Argument(help="From `crossdock launcher grant`.")]
+JoinFile = Annotated[Path, typer.Argument(help="From `crossdock cluster join`.")]
 
 
 @launcher.command()
-def grant(
-    cluster: ClusterName,
-    home: HomeOption = None,
-    url: Annotated[
-        Optional[str],
-        typer.Option(help="The gateway, as the launcher reaches it. Default: its public address."),
-    ] = None,
-    output: Annotated[Optional[Path], typer.Option(metavar="FILE", help="Default: CLUSTER.env")] = None,
-) -> None:
-    """Beside `crossdock up`: write the file that lets a cluster's launcher in. An earlier one stops working."""
-    with _needing("server"):
-        from crossdock_embedded import granting
+def install(file: JoinFile) -> None:
+    """Write a systemd user unit that runs the launcher."""
+    with _needing("slurm-submitter"):
+        from crossdock_embedded.keeping import Launcher
 
-    file = output or Path(f"{cluster}.env")
-    about_nats = granting.grant(_home(home), cluster, file, url)
-    note(f"Wrote {file}, which holds secrets. Copy it to the launcher's machine, and run there:")
-    note(f"  crossdock launcher start {shlex.quote(file.name)}")
-    note(about_nats)
+        unit = Launcher(file.resolve()).install()
+    note(f"The launcher can reach Crossdock. Wrote {unit}, which reads {file} where it lies. To start it:")
+    note(f"  systemctl --user daemon-reload && systemctl --user enable --now {unit.stem}")
+    note("  loginctl enable-linger   # or it stops when you log out")
 
 
-@launcher.command()
-def revoke(cluster: ClusterName, home: HomeOption = None) -> None:
-    """Beside `crossdock up`: shut a cluster's launcher out. Its jobs go on."""
-    with _needing("server"):
-        from crossdock_embedded import granting
+@launcher.command("run")
+def run_launcher(file: JoinFile) -> None:
+    """Run the launcher in the foreground, as its systemd unit does."""
+    with _needing("slurm-submitter"):
+        from crossdock_embedded.keeping import Launcher
 
-    granting.revoke(_home(home), cluster)
-    note(f'The launcher of "{cluster}" is shut out.')
+        Launcher(file.resolve()).run()
 
 
 @launcher.command()
-def start(file: GrantFile) -> None:
+def start(file: JoinFile) -> None:
     """Start the launcher in the background, unless it runs. It is started again if it dies."""
     with _needing("slurm-submitter"):
         from crossdock_embedded.keeping import Launcher
@@ -190,7 +178,7 @@ def start(file: GrantFile) -> None:
 
 
 @launcher.command()
-def status(file: GrantFile) -> None:
+def status(file: JoinFile) -> None:
     """Say where the launcher runs. Exits 1 if it does not."""
     with _needing("slurm-submitter"):
         from crossdock_embedded.keeping import Launcher
@@ -198,11 +186,14 @@ def status(file: GrantFile) -> None:
     kept = Launcher(file.resolve())
     if not (holder := kept.holder()):
         raise CrossdockError("the launcher is not running")
-    print(f"The launcher runs on {holder[0]}, in process group {holder[1]}. Its log is {kept.log}.")
+    if holder.foreground:
+        print(f"The launcher runs on {holder.host}, as process {holder.pid}, under systemd or in a terminal.")
+    else:
+        print(f"The launcher runs on {holder.host}, in process group {holder.pid}. Its log is {kept.log}.")
 
 
 @launcher.command()
-def stop(file: GrantFile) -> None:
+def stop(file: JoinFile) -> None:
     """Stop the launcher. Its jobs go on."""
     with _needing("slurm-submitter"):
         from crossdock_embedded.keeping import Launcher

@@ -1,6 +1,7 @@
 """Keeps a launcher running for a user who has no root: in the background, once, and again after it dies."""
 
 import asyncio
+import base64
 import contextlib
 import fcntl
 import logging
@@ -15,23 +16,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from crossdock._cli.joining import LAUNCHERS
 from crossdock.errors import Conflict, CrossdockError, Invalid
+from crossdock_embedded import units
 from crossdock_embedded.detaching import CROSSDOCK
 
 _LOG_BYTES = 10 * 2**20
 _LONGEST_PAUSE = 60
 _STOP_SECONDS = 15
-_KINDS = {"slurm-submitter": "slurm", "k8s-renderer": "kubernetes", "host-launcher": "host"}
+_KINDS = {launcher: kind for kind, launcher in LAUNCHERS.items()}
+
+
+class Holder(NamedTuple):
+    host: str
+    pid: int
+    """In the background, also of a process group."""
+    foreground: bool
 
 
 @dataclass(frozen=True)
 class Launcher:
     file: Path
-    """From `crossdock launcher grant`. The lock and the log lie beside it."""
+    """From `crossdock cluster join`. The lock, the log and the certificate authority lie beside it."""
 
     @property
     def log(self) -> Path:
@@ -41,7 +51,9 @@ class Launcher:
         """The caller's own CROSSDOCK_* are a user's, and are left out."""
         written = _read(self.file)
         if written.get("CROSSDOCK_LAUNCHER") not in _KINDS:
-            raise Invalid(f"{self.file} does not name a launcher", "Make it with `crossdock launcher grant`.")
+            raise Invalid(f"{self.file} does not name a launcher", "Make it with `crossdock cluster join`.")
+        if (encoded := written.pop("CROSSDOCK_CA_BASE64", None)) and "CROSSDOCK_CA_FILE" not in written:
+            written["CROSSDOCK_CA_FILE"] = str(self._unpack_authority(encoded))
         gateway = urlsplit(written.get("CROSSDOCK_GATEWAY_URL", ""))
         proxy = None if proxy_bypass(gateway.netloc) else getproxies().get(gateway.scheme)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("CROSSDOCK_")}
@@ -67,8 +79,32 @@ class Launcher:
             print(socket.gethostname(), keeper.pid, file=lock, flush=True)
         return True
 
-    def holder(self) -> tuple[str, int] | None:
-        """The machine that it runs on, and its process group there."""
+    def run(self) -> None:
+        """In this process, until SIGTERM."""
+        from crossdock_chassis import process
+        from crossdock_chassis.settings import BadSettings
+
+        variables = self.variables()
+        with self._lock() as lock:
+            if lock is None:
+                raise Conflict("the launcher runs already", f"See `crossdock launcher status {self.file}`.")
+            print(socket.gethostname(), os.getpid(), "foreground", file=lock, flush=True)
+            os.environ.clear()
+            os.environ.update(variables)
+            try:
+                process.run({variables["CROSSDOCK_LAUNCHER"]: variables})
+            except BadSettings as error:
+                raise Invalid(str(error)) from None
+
+    def install(self) -> Path:
+        """Returns its systemd unit."""
+        variables = self.variables()
+        _check(variables)
+        return units.install(
+            variables["CROSSDOCK_LAUNCHER"], variables.get("CROSSDOCK_CLUSTER", ""), self.file
+        )
+
+    def holder(self) -> Holder | None:
         if not self.file.is_file():
             raise Invalid(f"there is no file {self.file}")
         for _ in range(600):
@@ -76,7 +112,7 @@ class Launcher:
                 if lock:
                     return None
             if words := self._lock_file.read_text().split():
-                return words[0], int(words[1])
+                return Holder(words[0], int(words[1]), "foreground" in words[2:])
             time.sleep(0.1)  # It is being started.
         raise Conflict(f"something holds {self._lock_file}, and has not started a launcher")
 
@@ -84,17 +120,29 @@ class Launcher:
         """False if it was not running. Jobs go on."""
         if not (holder := self.holder()):
             return False
-        host, group = holder
-        if host != socket.gethostname():
-            raise Conflict(f"the launcher runs on {host}", "Log in there to stop it.")
+        if holder.host != socket.gethostname():
+            raise Conflict(f"the launcher runs on {holder.host}", "Log in there to stop it.")
+        send = os.kill if holder.foreground else os.killpg
         deadline = time.monotonic() + _STOP_SECONDS
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(group, signal.SIGTERM)
+            send(holder.pid, signal.SIGTERM)
             while self.holder() == holder:
                 if time.monotonic() > deadline:
-                    os.killpg(group, signal.SIGKILL)
+                    send(holder.pid, signal.SIGKILL)
                 time.sleep(0.05)
         return True
+
+    def _unpack_authority(self, encoded: str) -> Path:
+        path = self.file.with_name(self.file.name + ".ca.crt")
+        try:
+            content = base64.b64decode(encoded, validate=True)
+            if not path.exists() or path.read_bytes() != content:
+                path.write_bytes(content)
+        except ValueError:
+            raise Invalid(f"CROSSDOCK_CA_BASE64 in {self.file} is damaged", "Copy the file again.") from None
+        except OSError as error:
+            raise Invalid(f"cannot write {path}: {error.strerror}") from None
+        return path
 
     @property
     def _lock_file(self) -> Path:

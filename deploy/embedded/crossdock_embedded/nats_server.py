@@ -11,10 +11,9 @@ from pathlib import Path
 from crossdock.errors import CrossdockError
 from crossdock_chassis import bus_rights
 from crossdock_chassis.keys import write_private
-from crossdock_embedded.addresses import WEBSOCKET, State
+from crossdock_embedded.addresses import State
 from crossdock_embedded.daemons import Daemon
 from crossdock_embedded.home import Home
-from crossdock_launching import news
 
 _REMEDY = "Install it, so that it is on PATH: `apt install nats-server`, `brew install nats-server`, or from nats.io."
 
@@ -23,29 +22,11 @@ def daemon(home: Home, state: State, say: Callable[[str], None]) -> Daemon:
     return Daemon(home, "nats", [program(home.path / "programs", say), "--config", configure(home, state)])
 
 
-def launcher_user(cluster: str) -> str:
-    return f"launcher-{cluster}"
-
-
 def configure(home: Home, state: State) -> Path:
     folder = home.folder("nats")
-    # The WebSocket port is the one that a proxy may open to the world, so only launchers log in there.
-    inside = {"allowed_connection_types": ["STANDARD"]}
-    users = [
-        *(user | inside for user in bus_rights.users(state.nats_password_of)),
-        *(
-            {
-                "user": launcher_user(name),
-                "password": each.nats_password,
-                "permissions": news.permissions(name),
-            }
-            for name, each in state.launchers.items()
-        ),
-    ]
     config = {
         "listen": f"127.0.0.1:{state.ports['nats']}",
-        "websocket": {"listen": f"127.0.0.1:{state.ports[WEBSOCKET]}", "no_tls": True},
-        "authorization": {"users": users},
+        "authorization": {"users": bus_rights.users(state.nats_password_of)},
         "jetstream": {"store_dir": str(folder), "max_file_store": 2**31},
     }
     write_private(folder / "nats.conf", json.dumps(config, indent=2, ensure_ascii=False))

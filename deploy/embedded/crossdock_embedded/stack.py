@@ -29,7 +29,7 @@ from crossdock_embedded.home import Home
 
 SERVICES = sorted(entry_points(group="crossdock.services").names)
 
-PARTS = ["postgres", "nats", addresses.WEBSOCKET, *SERVICES]
+PARTS = ["postgres", "nats", *SERVICES]
 _START_TIME = 180
 _WATCH_PERIOD = 1
 

@@ -14,7 +14,6 @@ from crossdock_proto.messages import (
     SERVICE_INBOX,
     STREAM,
     STREAM_WANTED,
-    report_subject,
     resend_subject,
     resent_subject,
     source_subjects,
@@ -41,11 +40,6 @@ class Rights:
 
 
 _SESSIONS = session_subject("*", ">")
-_LAUNCHER = Rights(
-    outbox=False,
-    says=(report_subject("*"),),
-    hears=("crossdock.v1.from.scheduler.event.attempt.>", events.SETUP_APPLIED.subject("scheduler", "*")),
-)
 
 SERVICES = {
     "gateway": Rights(
@@ -54,7 +48,6 @@ SERVICES = {
     ),
     "scheduler": Rights(
         consumes=("serving-manager", "pipeline-controller", "model-registry", "metrics-ingest"),
-        hears=(report_subject("*"),),
     ),
     "metrics-ingest": Rights(consumes=("scheduler",)),
     "model-registry": Rights(consumes=("scheduler",)),
@@ -74,10 +67,8 @@ SERVICES = {
             events.ATTEMPT_ENDED.subject("scheduler", "*"),
         ),
     ),
-    "host-launcher": _LAUNCHER,
-    "slurm-submitter": _LAUNCHER,
-    "k8s-renderer": _LAUNCHER,
 }
+"""Launchers have no user: they reach only the gateway."""
 _EVERY_SERVICE = Rights(says=(presence_subject("{service}", "*"),), hears=(ROLL_CALL,))
 """`{service}` stands for its name."""
 

@@ -31,16 +31,18 @@ class Replicas:
         self._watchers: defaultdict[str, set[Alarm]] = defaultdict(set)
 
     @contextmanager
-    def watch(self, key: str) -> Iterator[Alarm]:
+    def watch(self, *keys: str) -> Iterator[Alarm]:
         """An alarm for `Transaction.notify(key)`. Enter first and read after, or a change can slip between."""
         alarm = Alarm()
-        self._watchers[key].add(alarm)
+        for key in keys:
+            self._watchers[key].add(alarm)
         try:
             yield alarm
         finally:
-            self._watchers[key].discard(alarm)
-            if not self._watchers[key]:
-                del self._watchers[key]
+            for key in keys:
+                self._watchers[key].discard(alarm)
+                if not self._watchers[key]:
+                    del self._watchers[key]
 
     def wake_all(self) -> None:
         for key in self._watchers:

@@ -49,6 +49,8 @@ class Service(Generic[S]):
     """It listens on its port by itself, and answers /healthz and /readyz there."""
     websockets: bool = False
     """One of its wrappers takes them all."""
+    on_bus: bool = True
+    """False for a launcher, which reaches only the gateway. Its `bus` never connects."""
 
     def make_app(self, consumers: Mapping[str, Consumer]) -> FastAPI:
         operations = [dead_letters.router(self.name, consumers)] if self.migrations else []
@@ -62,22 +64,27 @@ class Chassis:
 
     def __init__(self, service: Service[Any], settings: Settings, exits: AsyncExitStack) -> None:
         self.name = service.name
+        self.on_bus = service.on_bus
         self.exits = exits
         """What is entered here is closed when the service stops, after its requests and loops have ended."""
         self.stopping = asyncio.Event()
         """A long poll ends early once this is set; alarms from `replicas.watch` ring then."""
         self.dialer = Dialer(settings.ca_file)
-        self.bus = Bus(settings.nats_url.get_secret_value(), self.name, self.dialer, settings.nats_replicas)
+        if service.on_bus and settings.nats_url is None:
+            raise BadSettings("CROSSDOCK_NATS_URL is not set")
+        nats_url = settings.nats_url.get_secret_value() if settings.nats_url else ""
+        self.bus = Bus(nats_url, self.name, self.dialer, settings.nats_replicas)
         self.session = self.dialer.session()
         self.peers = Peers(self.session, settings, lambda: self.keys.own_token())
         self.standings = Standings(self.peers)
         self.leaving = Leaving(settings.stop_delay if settings.port and not service.own_server else 0)
-        self.vitals = Vitals(self, has_database=bool(service.migrations), needs_bus=not service.own_server)
+        needs_bus = service.on_bus and not service.own_server
+        self.vitals = Vitals(self, has_database=bool(service.migrations), needs_bus=needs_bus)
         self.metrics = Metrics(self.vitals.leading)
         self.metrics.of_replica(self.vitals.collect)
         self._service = service
         self._settings = settings
-        self._loops: list[Loop] = [self.bus.connect]
+        self._loops: list[Loop] = [self.bus.connect] if service.on_bus else []
         self._consumers: dict[str, Consumer] = {}
         self._provided: dict[type, object] = {}
         self._wrappers: list[Callable[[ASGIApp], ASGIApp]] = []

@@ -16,7 +16,7 @@ class BadSettings(Exception):
 
 
 class Settings(BaseModel):
-    nats_url: SecretStr
+    nats_url: SecretStr | None = None
     nats_password: SecretStr | None = None
     """For the user that `nats_url` names. Once validated, that URL holds it."""
     nats_replicas: int = Field(1, ge=1, le=5)

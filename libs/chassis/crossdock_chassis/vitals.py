@@ -33,7 +33,8 @@ class Vitals:
 
     async def collect(self) -> Iterable[Metric]:
         database = await self.reaches_database()
-        reached = {"nats": self._reaches_bus()} | ({"postgres": database} if self._has_database else {})
+        reached = {"nats": self._reaches_bus()} if self._chassis.on_bus else {}
+        reached |= {"postgres": database} if self._has_database else {}
         found = [
             gauges("build_info", "1, with the replica's version.", ["version"], {__version__: 1}),
             gauge("ready", "Whether /readyz says that the replica is ready.", not self._problem(database)),

@@ -1,11 +1,11 @@
-"""Packs reports into messages. Pure."""
+"""Packs reports into requests. Pure."""
 
 from collections.abc import Iterable, Iterator
 
 from crossdock_proto.attempts import JobReport
 
 _MOST_BYTES = 512 * 1024
-"""NATS takes a megabyte, and a report can hold a script or a log's tail."""
+"""The gateway reads a megabyte whole, and a report can hold a script or a log's tail."""
 _MOST_REPORTS = 1000
 
 

@@ -1,18 +1,29 @@
-"""All that a launcher does on the bus, and so all that an external one's NATS user may do."""
+"""Hears from the scheduler that a launcher's list has changed."""
 
-from typing import Any
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 
-from crossdock_proto import events
-from crossdock_proto.messages import MessageType, report_subject
+import aiohttp
 
-_URGENT: tuple[MessageType[Any], ...] = (events.ATTEMPT_PLACED, events.ATTEMPT_ENDED, events.ATTEMPT_OVERDUE)
+from crossdock_chassis.peers import Peers
+from crossdock_proto.launching import NEWS_PULSE, News
+from crossdock_proto.routes import API
+
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=3 * NEWS_PULSE)
+"""Firewalls and proxies drop a connection without a word."""
+_RETRY_PERIOD = 1
 
 
-def urgent_subjects(cluster: str) -> list[str]:
-    """The events that should wake a cluster's launcher. `*` is every cluster."""
-    return [event.subject("scheduler", cluster) for event in _URGENT]
-
-
-def permissions(cluster: str) -> dict[str, dict[str, list[str]]]:
-    """As NATS's configuration writes them."""
-    return {"publish": {"allow": [report_subject(cluster)]}, "subscribe": {"allow": urgent_subjects(cluster)}}
+async def follow(peers: Peers, kind: str, token: Callable[[], str], hear: Callable[[News], None]) -> None:
+    """For ever. It logs no failure, since the next fetch of the list meets the same one and says it."""
+    url = f"{peers.url('gateway')}{API}/launchers/news?kind={kind}"
+    while True:
+        headers = {"Authorization": f"Bearer {token()}"}
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with peers.session.get(url, headers=headers, timeout=_TIMEOUT) as response:
+                response.raise_for_status()
+                async for line in response.content:
+                    if line.startswith(b"data:"):
+                        hear("attempts" if line.split() == [b"data:", b"attempts"] else "all")
+        await asyncio.sleep(_RETRY_PERIOD)

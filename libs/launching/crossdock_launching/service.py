@@ -11,46 +11,44 @@ from time import monotonic
 from typing import Generic, TypeVar, get_args
 from urllib.parse import urlencode
 
-from nats.aio.msg import Msg
 from pydantic import SecretStr
 
 from crossdock._version import __version__
-from crossdock_chassis.bus import BUS_ERRORS
 from crossdock_chassis.dialing import Dialer, in_words
 from crossdock_chassis.loops import Alarm, supervised
 from crossdock_chassis.problems import Refusal
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import BadSettings, Settings
+from crossdock_launching import news
 from crossdock_launching.backend import Backend, Site
 from crossdock_launching.naming import launcher_name
-from crossdock_launching.news import urgent_subjects
 from crossdock_launching.reconciler import Reconciler
-from crossdock_proto import events
+from crossdock_launching.reporting import Reporter
 from crossdock_proto.attempts import ClusterReport
 from crossdock_proto.identity import Info
-from crossdock_proto.launching import ClusterWork, Work
-from crossdock_proto.messages import report_subject
+from crossdock_proto.launching import ClusterWork, News, Work
 from crossdock_proto.routes import API
 from crossdock_proto.setup import Cluster
 
 log = logging.getLogger(__name__)
 
 _LIST_PERIOD = 5
-"""Events only hasten the next fetch, so a lost one costs no more than this."""
+"""News only hastens the next fetch, so its loss costs no more than this."""
 _BUSY_LIST_PERIOD = 1
 """The least time between two whole lists. In between, only the attempts that need action are fetched."""
 _FETCH_PERIOD = 0.03
 """The least time between any two fetches."""
 _RETRY_PERIOD = 0.5
+_PARTING_TIME = 1.5
 
 
 class LauncherSettings(Settings):
     launcher_token: SecretStr | None = None
     """For an `external` cluster. Without it, the launcher signs with its own key and serves all the others."""
     ca_file: Path | None = None
-    """A private certificate authority for the gateway and NATS, as a PEM file."""
+    """A private certificate authority for the gateway, as a PEM file."""
     proxy_url: SecretStr | None = None
-    """An HTTP proxy through which to reach the gateway, and NATS over WebSocket."""
+    """An HTTP proxy through which to reach the gateway."""
 
     @property
     def dialer(self) -> Dialer:
@@ -76,16 +74,11 @@ def launcher_service(
             raise BadSettings("CROSSDOCK_GATEWAY_URL is not set")
         launcher = _Launcher(chassis, kind, given, make_backend, most_nodes)
         if given.ca_file or given.proxy_url:
-            chassis.bus.dialer = dialer = given.dialer
-            chassis.peers.session = await chassis.exits.enter_async_context(dialer.session())
-        # An external one may hear only of its own cluster, whose name comes with its first list.
-        if given.launcher_token is None:
-            for subject in urgent_subjects("*"):
-                chassis.bus.listen(subject, launcher.hear_attempt)
-            chassis.bus.listen(events.SETUP_APPLIED.subject("scheduler", "*"), launcher.hear_setup)
+            chassis.peers.session = await chassis.exits.enter_async_context(given.dialer.session())
+        chassis.run(launcher.follow_news)
         chassis.run(launcher.run)
 
-    return Service(name=name, settings=settings, wire=wire)
+    return Service(name=name, settings=settings, wire=wire, on_bus=False)
 
 
 class _Launcher(Generic[C, S]):
@@ -99,6 +92,7 @@ class _Launcher(Generic[C, S]):
     ) -> None:
         self._chassis = chassis
         self._kind = kind
+        [self._kind_name] = get_args(kind.model_fields["kind"].annotation)
         self._settings = settings
         self._make_backend = make_backend
         self._most_nodes = most_nodes
@@ -111,18 +105,18 @@ class _Launcher(Generic[C, S]):
         self._gateway: Info | None = None
         self._listed_at = -math.inf
         self._new_setup = False
-        self._heard: set[str] = set()
 
-    async def hear_attempt(self, delivery: Msg) -> None:
-        if delivery.subject.rpartition(".")[2] in self._reconcilers:
-            self._alarm.ring()
+    async def follow_news(self) -> None:
+        def token() -> str:
+            return self._bearer or self._chassis.keys.own_token()
 
-    async def hear_setup(self, _: Msg) -> None:
-        self._new_setup = True
+        await news.follow(self._chassis.peers, self._kind_name, token, self._hear)
+
+    def _hear(self, changed: News) -> None:
+        self._new_setup |= changed == "all"
         self._alarm.ring()
 
     async def run(self) -> None:
-        await self._chassis.bus.connected.wait()
         refused = None
         try:
             while True:
@@ -140,12 +134,15 @@ class _Launcher(Generic[C, S]):
                     await self._wait_for_news()
                     await asyncio.sleep(began + _FETCH_PERIOD - monotonic())
         finally:
-            for name in list(self._reconcilers):
+            for name in (served := list(self._reconcilers)):
                 await self._drop(name)
-                await self._publish(name, ClusterReport(parting=True))
+            with suppress(Refusal, TimeoutError):  # The leases lapse then.
+                async with asyncio.timeout(_PARTING_TIME):
+                    for name in served:
+                        await self._report(name, ClusterReport(parting=True))
 
     async def _wait_for_news(self) -> None:
-        """Returns at an event, or when a whole list is due."""
+        """Returns at news, or when a whole list is due."""
         idle_since = monotonic()
         while not await self._alarm.wait(_BUSY_LIST_PERIOD):
             if any(reconciler.awaits_list for reconciler, _ in self._reconcilers.values()):
@@ -179,9 +176,8 @@ class _Launcher(Generic[C, S]):
             self._reconcilers[name][0].assign(each, self._gateway, self._listed_at)
 
     async def _work(self, *, urgent: bool) -> Work:
-        [kind] = get_args(self._kind.model_fields["kind"].annotation)
         # The lease goes with the whole list, which alone adds or drops a cluster.
-        query = {"kind": kind, "urgent": "true"} if urgent else {"kind": kind, "launcher": self._name}
+        query = {"kind": self._kind_name} | ({"urgent": "true"} if urgent else {"launcher": self._name})
         return Work.read(await self._call(f"{API}/launchers/work?{urlencode(query)}"))
 
     async def _call(self, path: str) -> bytes:
@@ -190,34 +186,26 @@ class _Launcher(Generic[C, S]):
     async def _add(self, installation: str, work: ClusterWork, gateway: Info) -> None:
         cluster = work.cluster
         assert isinstance(cluster, self._kind), "the scheduler lists only the kind that was asked for"
+        reporter = Reporter(partial(self._report, work.name))
         reconciler = Reconciler(
             installation,
             work,
             gateway,
             lambda site: self._make_backend(site, cluster, self._settings),
-            partial(self._publish, work.name),
+            reporter.take,
         )
         log.info("took the lead", extra={"cluster": work.name})
         exits = AsyncExitStack()
         self._reconcilers[work.name] = reconciler, exits
         exits.push_async_callback(reconciler.close)
-        await exits.enter_async_context(supervised([reconciler.run]))
-        if self._bearer and work.name not in self._heard:
-            for subject in urgent_subjects(work.name):
-                await self._chassis.bus.client.subscribe(subject, cb=self.hear_attempt)
-            self._heard.add(work.name)
-            self._alarm.ring()  # For what was placed since the list was made.
+        await exits.enter_async_context(supervised([reconciler.run, reporter.run]))
 
     async def _drop(self, name: str) -> None:
         _, exits = self._reconcilers.pop(name)
         await exits.aclose()
 
-    async def _publish(self, cluster: str, report: ClusterReport) -> None:
+    async def _report(self, cluster: str, report: ClusterReport) -> None:
         report.most_nodes, report.launcher = self._most_nodes, self._name
         report.version = __version__
-        # Not while disconnected: the client would buffer it, and deliver it when it is no longer true.
-        if self._chassis.bus.client.is_connected:
-            with suppress(*BUS_ERRORS):
-                await self._chassis.bus.client.publish(
-                    report_subject(cluster), report.model_dump_json().encode()
-                )
+        path = f"{API}/clusters/{cluster}/reports"
+        await self._chassis.peers.call("gateway", "POST", path, body=report, bearer=self._bearer)

@@ -22,7 +22,7 @@ from crossdock_gateway.vault import Vault
 from crossdock_proto import routes
 from crossdock_proto.browsers import PROOF_HEADER
 
-_FEEDS = (f"{routes.API}/events", f"{routes.API}/changes")
+_FEEDS = (f"{routes.API}/events", f"{routes.API}/changes", f"{routes.API}/launchers/news")
 """A request under these stays open and carries news, so its caller is checked again and again."""
 _RECHECK_PERIOD = 2
 _SIGN_IN = f"{routes.API}/sign-in"

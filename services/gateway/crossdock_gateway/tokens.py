@@ -9,7 +9,7 @@ from fastapi import APIRouter
 
 from crossdock_chassis import paging
 from crossdock_chassis.database import OUTBOX_KEY, Database
-from crossdock_chassis.dependencies import Db, OtherServices, Peer, Viewer, provided
+from crossdock_chassis.dependencies import Db, Operator, OtherServices, Peer, Viewer, provided
 from crossdock_chassis.listings import Listing, Wait
 from crossdock_chassis.problems import Conflict, Forbidden
 from crossdock_chassis.service import Chassis
@@ -17,7 +17,16 @@ from crossdock_gateway import members, rights
 from crossdock_gateway.vault import Vault
 from crossdock_proto import events
 from crossdock_proto.base import Page, Slug, new_id, now
-from crossdock_proto.identity import DEFAULT_TEAM, Identity, IssuedToken, NewToken, Role, Token, TokenHash
+from crossdock_proto.identity import (
+    DEFAULT_TEAM,
+    Identity,
+    IssuedToken,
+    NewToken,
+    Revocation,
+    Role,
+    Token,
+    TokenHash,
+)
 from crossdock_proto.listings import Changes
 from crossdock_proto.routes import API, INTERNAL
 
@@ -131,6 +140,22 @@ async def revoke_token(token_id: str, caller: Viewer, db: Db, team: Slug | None 
             raise Forbidden(f"token {token_id} is not yours to revoke")
         tx.emit(events.TOKEN_REVOKED, token, subject=token_id, team=team)
     return token
+
+
+@router.post(f"{API}/clusters/{{name}}/tokens/revoke")
+async def revoke_cluster_tokens(name: Slug, body: Revocation, _: Operator, db: Db) -> Page[Token]:
+    """Shuts a cluster's launchers out, whichever operator let them in. Answers with the tokens that it revoked."""
+    async with db.transaction() as tx:
+        rows = await tx.fetch(
+            """UPDATE tokens SET revoked_at = now()
+            WHERE cluster = $1 AND revoked_at IS NULL AND id IS DISTINCT FROM $2 RETURNING *""",
+            name,
+            body.keep,
+        )
+        revoked = [Token.read(dict(row)) for row in rows]
+        for token in revoked:
+            tx.emit(events.TOKEN_REVOKED, token, subject=token.id, team=token.team)
+    return Page(items=revoked, next_cursor=None)
 
 
 class Hashes(Listing):

@@ -8,7 +8,6 @@ from pydantic import Json, field_validator
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
 from crossdock_proto.clusters import HostCluster
-from crossdock_proto.messages import report_subject
 from crossdock_scheduler import deadlines, handlers, leaving
 from crossdock_scheduler.explaining import Explainer
 from crossdock_scheduler.intake import Intake
@@ -42,7 +41,7 @@ async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     chassis.provide(setups, vetting, snapshots, Intake(db), Explainer(db, setups, snapshots))
     chassis.provide(journeys.TracingServer(settings.trace_url))
     chassis.standings.answer_with(partial(standing, db))
-    chassis.bus.listen(report_subject("*"), Reports(db, chassis.peers, chassis.keys).receive, shared=True)
+    chassis.provide(Reports(db, chassis.peers, chassis.keys))
     chassis.consume(
         "serving-manager", handlers.enqueue_command(vetting), handlers.ABORT_COMMAND, handlers.SPANS
     )

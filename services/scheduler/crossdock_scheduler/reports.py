@@ -4,8 +4,6 @@ import logging
 from dataclasses import dataclass, field
 from time import monotonic
 
-from nats.aio.msg import Msg
-
 from crossdock_chassis.database import Database, Transaction
 from crossdock_chassis.keys import Keys
 from crossdock_chassis.peers import Peers
@@ -32,9 +30,8 @@ class Reports:
     _stored: dict[str, tuple[object, ...]] = field(default_factory=dict)
     """By cluster: what its launcher last said of it, and in which second. A repeat need not be written."""
 
-    async def receive(self, delivery: Msg) -> None:
+    async def receive(self, cluster: str, report: ClusterReport) -> None:
         """An error needs no retry here: the launcher repeats itself until the attempt agrees."""
-        cluster, report = delivery.subject.rpartition(".")[2], ClusterReport.read(delivery.data)
         if report.launcher and report.parting:
             return await leases.give_up(self.db, cluster, report.launcher)
         if report.launcher and not await leases.holds(self.db, cluster, report.launcher):

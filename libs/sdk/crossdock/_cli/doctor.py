@@ -11,13 +11,13 @@ from rich.text import Text
 
 from crossdock._api import Api, Record, default_api, new_id
 from crossdock._cli import output
+from crossdock._cli.joining import LAUNCHERS
 from crossdock._cli.output import JsonFlag
 from crossdock._runner.probe import MARK, Finding
 from crossdock._task_record import ENDED, next_state
 from crossdock._tracking.console_reading import console_lines
 from crossdock.errors import CrossdockError, Invalid
 
-_LAUNCHERS = {"host": "host-launcher", "slurm": "slurm-submitter", "kubernetes": "k8s-renderer"}
 _SILENT = 45
 _PROBE_PATIENCE = 10
 
@@ -126,7 +126,7 @@ def _findings(api: Api, state: Record, cluster: Record) -> list[Finding]:
         and (datetime.now(timezone.utc) - output.moment(cluster["seen_at"])).total_seconds()
     )
     if "launcher" in (state["reason"] or "") and (heard is None or heard > _SILENT):
-        start = f"Start it with `crossdock service {_LAUNCHERS[cluster['kind']]}`, and read its log."
+        start = f"Start it with `crossdock service {LAUNCHERS[cluster['kind']]}`, and read its log."
         return [Finding("launcher", False, f"last heard: {output.ago(cluster['seen_at']) or 'never'}", start)]
     detail = f"still {state['status']}: {state['reason'] or state['stage']}"
     return [

@@ -15,6 +15,7 @@ from crossdock._cli import (
     endpoint,
     events,
     garbage,
+    joining,
     key,
     model,
     offline,
@@ -66,6 +67,7 @@ def make_app() -> typer.Typer:
     ):
         app.command()(command)
     sessions.add_to(task.app)
+    joining.add_to(setup.clusters)
     groups = {
         "task": task.app,
         "pipeline": pipeline.app,

@@ -149,6 +149,13 @@ def announce(
     )
     scope = attempt.cluster or "_"
     tx.emit(event, state, subject=attempt.id, team=task.team, scope=scope, traceparent=attempt.traceparent)
+    if attempt.cluster and event is not events.ATTEMPT_RELEASED:  # Of that, the launcher has told us.
+        tx.notify(work_key(attempt.cluster))
+
+
+def work_key(cluster: str) -> str:
+    """Notified when one of the cluster's attempts needs its launcher to act."""
+    return f"work/{cluster}"
 
 
 async def heard(db: Queries, attempt_id: str) -> StoredAttempt:
