@@ -46,6 +46,8 @@ class Assignment(Contract):
     """Seconds for fetching the code and building the environment."""
     image: str | None
     """The task's own, which replaces the target's."""
+    traceparent: str | None = None
+    """Of the span that its submission belongs under, until it has a job."""
     claimed: bool
     outcome: Outcome | None = None
     job: str | None

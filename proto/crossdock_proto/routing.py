@@ -92,6 +92,8 @@ class Route(Contract):
     """In place of the router's own."""
     refusal: str | None = None
     """Why no replica is on its way, so that a request should not wait for one."""
+    traceparent: str | None = None
+    """Of the span of the endpoint's present revision."""
 
 
 class EndpointLoad(Contract):

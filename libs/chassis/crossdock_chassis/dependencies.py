@@ -105,11 +105,15 @@ Runner = Annotated[Caller, Depends(_runner)]
 _TRACEPARENT: TypeAdapter[str] = TypeAdapter(Traceparent)
 
 
-async def _trace_parent(traceparent: Annotated[str | None, Header()] = None) -> str | None:
+def valid_traceparent(traceparent: str | None) -> str | None:
     try:
         return _TRACEPARENT.validate_python(traceparent)
     except ValidationError:  # W3C Trace Context has a receiver start a new trace.
         return None
+
+
+async def _trace_parent(traceparent: Annotated[str | None, Header()] = None) -> str | None:
+    return valid_traceparent(traceparent)
 
 
 TraceParent = Annotated[str | None, Depends(_trace_parent)]

@@ -80,7 +80,8 @@ class _Labelled:
             for family in (family for group in groups for family in group):
                 into = joined.setdefault(family.name, Metric(family.name, family.documentation, family.type))
                 for sample in family.samples:
-                    into.add_sample(sample.name, {"service": service, **sample.labels}, sample.value)
+                    if not sample.name.endswith("_created"):
+                        into.add_sample(sample.name, {"service": service, **sample.labels}, sample.value)
         return joined.values()
 
 

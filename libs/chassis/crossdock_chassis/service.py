@@ -5,14 +5,14 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from fastapi import APIRouter, FastAPI
 from starlette.types import ASGIApp
 
-from crossdock_chassis import dead_letters, listening, logs, scraping, watching, web
+from crossdock_chassis import dead_letters, expiry, listening, logs, scraping, watching, web
 from crossdock_chassis.bus import Bus
 from crossdock_chassis.database import Database, open_database, schema_of
 from crossdock_chassis.dialing import Dialer
@@ -78,10 +78,13 @@ class Chassis:
         self.peers = Peers(self.session, settings, lambda: self.keys.own_token())
         self.standings = Standings(self.peers)
         self.leaving = Leaving(settings.stop_delay if settings.port and not service.own_server else 0)
+        self.telemetry = Telemetry()
+        self.exits.push_async_callback(self.telemetry.close)
         needs_bus = service.on_bus and not service.own_server
         self.vitals = Vitals(self, has_database=bool(service.migrations), needs_bus=needs_bus)
         self.metrics = Metrics(self.vitals.leading)
         self.metrics.of_replica(self.vitals.collect)
+        self.metrics.of_replica(partial(expiry.collect, settings))
         self._service = service
         self._settings = settings
         self._loops: list[Loop] = [self.bus.connect] if service.on_bus else []
@@ -139,7 +142,7 @@ class Chassis:
         if self._service.migrations:
             await self._open_database(self._service.migrations)
         await self._service.wire(self, self._settings)
-        if self._service.migrations or self._service.own_server:  # A launcher shows as its clusters.
+        if self.on_bus:
             watching.wire(self, has_database=bool(self._service.migrations), consumes=bool(self._consumers))
         await self.exits.enter_async_context(supervised(self._loops))
         for server in self._servers:
@@ -161,10 +164,9 @@ class Chassis:
     async def _open_database(self, migrations: Path) -> None:
         if self._settings.database_url is None:
             raise BadSettings("CROSSDOCK_DATABASE_URL is not set")
-        url, telemetry = self._settings.database_url.get_secret_value(), Telemetry()
-        self.exits.push_async_callback(telemetry.close)
+        url = self._settings.database_url.get_secret_value()
         self.database = await self.exits.enter_async_context(
-            open_database(url, self.name, migrations, telemetry)
+            open_database(url, self.name, migrations, self.telemetry)
         )
         self.replicas = Replicas(url, schema_of(self.name))
         self.provide(self.database, self.replicas)

@@ -5,6 +5,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -63,7 +64,9 @@ class Reconciler:
         gateway: Info,
         make_backend: Callable[[Site], Backend],
         publish: Callable[[ClusterReport], Awaitable[None]],
+        traced: Callable[[Assignment], AbstractContextManager[object]] = nullcontext,
     ) -> None:
+        self._traced = traced
         self.cluster = work.cluster
         self._name = work.name
         self._gateway = gateway
@@ -230,9 +233,10 @@ class Reconciler:
         attempt_id = assignment.attempt_id
         try:
             described = launch.describe(assignment, self.cluster, self._gateway)
-            if self._stager:
-                await self._stage(self._stager, described)
-            submitted = await self._backend.submit(described)
+            with self._traced(assignment):
+                if self._stager:
+                    await self._stage(self._stager, described)
+                submitted = await self._backend.submit(described)
         except Rejected as rejection:
             memory.rendered = rejection.rendered
             self._note(attempt_id, JobState.ENDED, failure=rejection.failure)

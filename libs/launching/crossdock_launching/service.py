@@ -193,6 +193,9 @@ class _Launcher(Generic[C, S]):
             gateway,
             lambda site: self._make_backend(site, cluster, self._settings),
             reporter.take,
+            lambda each: self._chassis.telemetry.span(
+                "submit", each.traceparent, self._chassis.name, each.team, cluster=work.name
+            ),
         )
         log.info("took the lead", extra={"cluster": work.name})
         exits = AsyncExitStack()

@@ -19,6 +19,7 @@ from crossdock_gateway.sessions import routes as session_routes
 from crossdock_gateway.sessions import store as session_store
 from crossdock_gateway.sessions.exchange import Exchange
 from crossdock_gateway.sign_in import routes as sign_in_routes
+from crossdock_gateway.tracing import Tracing
 from crossdock_gateway.vault import Vault
 from crossdock_gateway.workbenches import addresses, passes, starting
 from crossdock_gateway.workbenches.proxy import WorkbenchProxy
@@ -64,6 +65,8 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
     door_to = partial(FrontDoor, chassis=chassis, admitter=Admitter(chassis, public_url), vault=vault)
     chassis.wrap(lambda own_routes: door_to(pages.Pages(own_routes, settings.ui_dir)))
     status.wire(chassis)
+    if chassis.telemetry.exporting:
+        chassis.wrap(partial(Tracing, telemetry=chassis.telemetry))
     chassis.wrap(lambda gateway: WorkbenchProxy(gateway, chassis, workbenches, tunnels))
     chassis.run(hub.run)
     chassis.lead(partial(session_store.sweep, chassis.database))

@@ -18,6 +18,9 @@ from crossdock_proto.attempts import Cause, Failure, JobState
 from crossdock_proto.clusters import HostCluster
 from crossdock_proto.launching import Assignment
 
+_OURS = (PREFIX, "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
+"""Variables that can hold the installation's secrets, and so reach no task."""
+
 
 class HostBackend:
     period = 2.0
@@ -117,7 +120,7 @@ class HostBackend:
         return shares
 
     def _start(self, folder: JobFolder, launch: Launch, shares: list[gpus.Shares]) -> None:
-        env = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)} | launch.env
+        env = {name: value for name, value in os.environ.items() if not name.startswith(_OURS)} | launch.env
         env |= {
             "CROSSDOCK_TOKEN_FILE": str(folder.token_file),
             "CROSSDOCK_WORK": str(folder.work),

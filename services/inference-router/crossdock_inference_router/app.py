@@ -38,7 +38,7 @@ def wire_data_path(
     holder = Holder(routes, pool, reporter, settings)
     forwarder = Forwarder(pool, holder, uploads, settings.silence_limit)
     front = Front(callers, Directory(routes, pool), uploads, forwarder, reporter, meter.record)
-    chassis.run(Checker(pool, chassis.peers).run)
+    chassis.run(Checker(pool, chassis.peers, chassis.telemetry).run)
     chassis.run(reporter.run)
     chassis.serve(Server(front, pool, holder, settings, meter.answered).serving())
     return pool

@@ -11,9 +11,12 @@ import aiohttp
 from crossdock_chassis.loops import cancel, supervise
 from crossdock_chassis.peers import Peers
 from crossdock_chassis.problems import Refusal
+from crossdock_chassis.telemetry import Telemetry
 from crossdock_inference_router.pool import Health, Pool, Slot
+from crossdock_proto.base import now
 from crossdock_proto.routes import INTERNAL
 from crossdock_proto.routing import Reach, Upstream
+from crossdock_proto.traces import Span
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +29,8 @@ _TIMEOUT = aiohttp.ClientTimeout(total=5, sock_connect=2)
 
 
 class Checker:
-    def __init__(self, pool: Pool, peers: Peers) -> None:
+    def __init__(self, pool: Pool, peers: Peers, telemetry: Telemetry) -> None:
+        self._telemetry = telemetry
         self._pool = pool
         self._peers = peers
 
@@ -49,9 +53,13 @@ class Checker:
     async def _watch(self, session: aiohttp.ClientSession, slot: Slot) -> None:
         told: str | None = None
         misses = 0
+        span = None if slot.upstream.reached else _begin_span(slot)
         while True:
             health, problem = await _check(session, slot)
             _apply(slot, health)
+            if span and problem is None:
+                self._telemetry.export(span.ended(now()))
+                span = None
             misses = misses + 1 if problem else 0
             unsure = 0 < misses < _MISSES
             news = slot.upstream.reached != (problem is None) or problem != told
@@ -70,6 +78,21 @@ class Checker:
         )
         if problem:
             log.warning("a replica is out of reach: %s", problem, extra={"task_id": upstream.task_id})
+
+
+def _begin_span(slot: Slot) -> Span | None:
+    """From hearing of a new replica to its first good check."""
+    route = slot.lane.route
+    if route.traceparent is None:
+        return None
+    return Span.begin(
+        "reach",
+        parent=route.traceparent,
+        service="inference-router",
+        team=route.team,
+        at=now(),
+        task_id=slot.upstream.task_id,
+    )
 
 
 def _apply(slot: Slot, health: Health) -> None:

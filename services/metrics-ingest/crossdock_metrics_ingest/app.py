@@ -19,6 +19,7 @@ from crossdock_metrics_ingest import (
     scalar_routes,
     summaries,
 )
+from crossdock_metrics_ingest.gpu_use import GpuUse
 from crossdock_metrics_ingest.ingest import Ingest
 
 
@@ -37,6 +38,8 @@ async def wire(chassis: Chassis, settings: MetricsSettings) -> None:
     late_window = timedelta(seconds=settings.late_batch_seconds)
     limits = settings.console_bytes, settings.plot_bytes
     chassis.provide(Ingest(chassis.database, chassis.standings, late_window, *limits))
+    chassis.provide(gpus := GpuUse())
+    chassis.metrics.of_replica(gpus.collect)
     chassis.consume("scheduler", *handlers.HANDLERS)
     chassis.lead(partial(summaries.keep_publishing, chassis.database, chassis.replicas))
     chassis.lead(partial(plots.keep_dropping_unfinished, chassis.database))

@@ -9,6 +9,7 @@ from crossdock._tracking.records import BATCH_TYPE
 from crossdock_chassis.dependencies import Runner, provided
 from crossdock_chassis.problems import Invalid
 from crossdock_metrics_ingest.batch import read_batch
+from crossdock_metrics_ingest.gpu_use import GpuUse
 from crossdock_metrics_ingest.ingest import Ingest, Label
 from crossdock_proto.base import Id
 from crossdock_proto.routes import API
@@ -27,6 +28,7 @@ async def add_batch(
     request: Request,
     _: Runner,
     ingest: Annotated[Ingest, provided(Ingest)],
+    gpus: Annotated[GpuUse, provided(GpuUse)],
     source: Annotated[Id, Query(description="Chosen by the shipper, for its run of numbers.")],
     number: Annotated[int, Query(ge=0, lt=_BIG, description="From 1. One not above the last is a repeat.")],
     node: Annotated[int, Query(ge=0, lt=2**31, description="The node's rank in its attempt.")] = 0,
@@ -41,4 +43,7 @@ async def add_batch(
         batch = read_batch(body, standing.number)
     else:
         batch = await asyncio.to_thread(read_batch, body, standing.number)
-    await ingest.store(standing, Label(source, number, node, nodes, last), batch)
+    parent = standing.traceparent if last else None
+    with ingest.database.telemetry.span("last batch", parent, "metrics-ingest", standing.team):
+        await ingest.store(standing, Label(source, number, node, nodes, last), batch)
+    gpus.note(standing.team, batch)

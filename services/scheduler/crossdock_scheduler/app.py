@@ -8,7 +8,7 @@ from pydantic import Json, field_validator
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
 from crossdock_proto.clusters import HostCluster
-from crossdock_scheduler import deadlines, handlers, leaving
+from crossdock_scheduler import deadlines, gauging, handlers, leaving
 from crossdock_scheduler.explaining import Explainer
 from crossdock_scheduler.intake import Intake
 from crossdock_scheduler.placing import Placer
@@ -40,6 +40,8 @@ async def wire(chassis: Chassis, settings: SchedulerSettings) -> None:
     vetting, snapshots = Vetting(db, setups, chassis.peers), Snapshots()
     chassis.provide(setups, vetting, snapshots, Intake(db), Explainer(db, setups, snapshots))
     chassis.provide(journeys.TracingServer(settings.trace_url))
+    chassis.metrics.of_replica(gauging.of_replica)
+    chassis.metrics.of_service(partial(gauging.of_service, db, setups))
     chassis.standings.answer_with(partial(standing, db))
     chassis.provide(Reports(db, chassis.peers, chassis.keys))
     chassis.consume(

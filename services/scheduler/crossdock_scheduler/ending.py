@@ -9,7 +9,7 @@ from crossdock_proto.attempts import Cause, Failure, Outcome
 from crossdock_proto.base import now
 from crossdock_proto.resources import describe_duration
 from crossdock_proto.tasks import TaskStatus
-from crossdock_scheduler import leaving, lifecycle
+from crossdock_scheduler import gauging, leaving, lifecycle
 from crossdock_scheduler.policy import retrying
 from crossdock_scheduler.policy.snapshot import MOST_BOUNCES
 from crossdock_scheduler.store import asks, attempts, journeys, tasks
@@ -126,6 +126,7 @@ async def finish(
             ended_at=at if status.ended else None,
         )
     attempts.announce(tx, events.ATTEMPT_ENDED, task, attempt)
+    gauging.ended(tx, attempt.cluster, outcome)
     return task, attempt
 
 

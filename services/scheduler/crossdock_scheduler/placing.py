@@ -13,7 +13,7 @@ from crossdock_proto import events
 from crossdock_proto.base import new_id, now
 from crossdock_proto.setup import Setup
 from crossdock_proto.tasks import TaskStatus
-from crossdock_scheduler import ending, lifecycle
+from crossdock_scheduler import ending, gauging, lifecycle
 from crossdock_scheduler.policy import admission, volumes
 from crossdock_scheduler.policy.plan import Place, Plan
 from crossdock_scheduler.policy.rules import Rules
@@ -146,6 +146,8 @@ async def _place(tx: Transaction, setup: Setup, task: tasks.Head, place: Place, 
         fault_retries=queue.fault_retries,
         passed=place.passed,
     )
+    if task.started_at is None:
+        gauging.waited(tx, task.queue, "admission", time.time() - place.task.since)
     reason = lifecycle.pending_reason(target.cluster, None, None, None)
     task = await tasks.change(tx, task, status=TaskStatus.PENDING, reason=reason)
     journeys.enter(

@@ -11,7 +11,7 @@ from crossdock_proto.groups import Join, Meeting
 from crossdock_proto.identity import Identity, Role
 from crossdock_proto.resources import Resources
 from crossdock_proto.tasks import Claimed, Task, TaskStatus
-from crossdock_scheduler import editing, ending, leaving, lifecycle
+from crossdock_scheduler import editing, ending, gauging, leaving, lifecycle
 from crossdock_scheduler.store import attempts, journeys, tasks
 from crossdock_scheduler.store.attempts import StoredAttempt
 
@@ -99,6 +99,7 @@ async def claim(tx: Transaction, task: tasks.Head, attempt: StoredAttempt, claim
     task = await tasks.change(
         tx, task, status=TaskStatus.RUNNING, reason=reason, stage="code", started_at=task.started_at or at
     )
+    gauging.waited(tx, attempt.queue, "cluster", (at - attempt.created_at).total_seconds())
     journeys.enter(tx, task, "code", at, attempt.id, node=claimed.node)
     return attempt
 

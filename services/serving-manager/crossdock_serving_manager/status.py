@@ -120,6 +120,7 @@ def route(endpoint: StoredEndpoint) -> Route:
         hold_timeout=endpoint.scaling.hold_timeout,
         silence_limit=endpoint.scaling.silence_limit,
         refusal=_refusal(endpoint),
+        traceparent=endpoint.span.traceparent,
     )
 
 

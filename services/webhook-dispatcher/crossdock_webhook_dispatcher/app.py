@@ -6,7 +6,7 @@ from pathlib import Path
 from crossdock_chassis.inbox import BatchHandler
 from crossdock_chassis.keys import read_key
 from crossdock_chassis.service import Chassis, Service
-from crossdock_webhook_dispatcher import handlers, jobs, selecting
+from crossdock_webhook_dispatcher import gauging, handlers, jobs, selecting
 from crossdock_webhook_dispatcher.courier import Equipment
 from crossdock_webhook_dispatcher.dialling import Dialler
 from crossdock_webhook_dispatcher.routes import deliveries, feed, webhooks
@@ -24,6 +24,7 @@ async def wire(chassis: Chassis, settings: DispatcherSettings) -> None:
     equipment = Equipment(chassis.database, chassis.replicas, vault, dialler, settings)
     chassis.lead(partial(jobs.keep_couriers, equipment))
     chassis.lead(partial(jobs.prune, chassis.database))
+    chassis.metrics.of_service(partial(gauging.of_service, chassis.database))
 
 
 SERVICE = Service(

@@ -1,6 +1,7 @@
 """Delivers to one webhook. It holds no database connection while it waits for the receiver."""
 
 import asyncio
+import json
 import logging
 import random
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from crossdock_chassis.loops import Alarm, cancel, supervise
 from crossdock_chassis.problems import Refusal
 from crossdock_chassis.replicas import Replicas
 from crossdock_proto.base import now
+from crossdock_proto.traces import Span
 from crossdock_proto.webhooks import PING_TYPE, DeliveryTry
 from crossdock_webhook_dispatcher import formats, posting, retrying
 from crossdock_webhook_dispatcher.dialling import Dialler
@@ -96,6 +98,8 @@ class Courier:
             log.error("a try failed with %s", type(error).__name__, extra={"webhook_id": self._id})
             outcome = _unsent(f"internal error ({type(error).__name__})")
         self._ended.append((head, outcome))
+        if self._with.database.telemetry.exporting and (parent := json.loads(event).get("traceparent")):
+            self._with.database.telemetry.export(_span(parent, webhook, head, outcome))
 
     async def _record(self, ended: list[tuple[Head, Outcome]]) -> None:
         period = timedelta(seconds=self._with.settings.webhook_retry_period)
@@ -112,6 +116,21 @@ class Courier:
                 await webhooks.save(tx, webhook)
             if before.failing_since and any(outcome.taken for _, outcome in ended):
                 await deliveries.hasten(tx, self._id)
+
+
+def _span(parent: str, webhook: StoredWebhook, head: Head, outcome: Outcome) -> Span:
+    """It names no URL, which can hold a secret."""
+    span = Span.begin(
+        "deliver",
+        parent=parent,
+        service="webhook-dispatcher",
+        team=webhook.team,
+        at=outcome.tried.started_at,
+        webhook_id=webhook.id,
+        event=head.type,
+        status=str(outcome.tried.status_code or ""),
+    )
+    return span.ended(now(), None if outcome.taken else "the receiver did not take it")
 
 
 def _unsent(cause: str) -> Outcome:

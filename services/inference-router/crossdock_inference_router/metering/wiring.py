@@ -8,7 +8,6 @@ from pydantic import Field
 
 from crossdock_chassis.service import Chassis
 from crossdock_chassis.settings import Settings
-from crossdock_chassis.telemetry import Telemetry
 from crossdock_inference_router.calls import Call
 from crossdock_inference_router.metering.meter import Meter
 from crossdock_inference_router.metering.spool import Spool
@@ -57,10 +56,8 @@ async def wire(
 
 
 def _tracing(chassis: Chassis) -> Callable[[Call], None] | None:
-    telemetry = Telemetry()
-    if not telemetry.exporting:
+    if not chassis.telemetry.exporting:
         return None
     from crossdock_inference_router.metering.spans import trace
 
-    chassis.exits.push_async_callback(telemetry.close)
-    return partial(trace, telemetry.tracer(chassis.name))
+    return partial(trace, chassis.telemetry.tracer(chassis.name))

@@ -21,6 +21,7 @@ from crossdock_scheduler import running
 from crossdock_scheduler.reports import Reports
 from crossdock_scheduler.routes.setup import Setups
 from crossdock_scheduler.store import attempts, leases, setups
+from crossdock_scheduler.store.journeys import stage_traceparent
 
 router = APIRouter(prefix=API, tags=["launchers"])
 
@@ -70,7 +71,9 @@ async def get_work(
     for row in await attempts.holding_room(db, list(clusters), urgent):
         token = running.token(chassis.keys, row["attempt_id"], row["task_id"], row["team"], row["user"])
         placement = attempts.Placement.read(row["placement"])
-        work[row["cluster"]].assignments.append(Assignment.read({**row, **dict(placement), "token": token}))
+        parent = row["traceparent"] and stage_traceparent(row["traceparent"], row["attempt_id"], "cluster")
+        given = {**row, **dict(placement), "token": token, "traceparent": parent}
+        work[row["cluster"]].assignments.append(Assignment.read(given))
     return Work(installation=await setups.installation(db), clusters=list(work.values()))
 
 

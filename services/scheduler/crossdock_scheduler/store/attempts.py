@@ -194,6 +194,7 @@ async def holding_room(db: Queries, clusters: Sequence[str], urgent: bool) -> li
     return await db.fetch(
         """SELECT id AS attempt_id, task_id, team, "user", cluster, placement, resources, nodes, time_limit,
             grace, start_deadline, job, job_state, job_reason, outcome, claimant IS NOT NULL AS claimed,
+            CASE WHEN job IS NULL THEN traceparent END AS traceparent,
             CASE WHEN overdue THEN 'gone' ELSE 'run' END AS wanted
         FROM attempts WHERE released_at IS NULL AND cluster = ANY($1)
             AND (NOT $2 OR job_state IS NULL OR ended_at IS NOT NULL OR overdue)
