@@ -142,7 +142,7 @@ groups:
           runbook: docs/alerts/CrossdockGpusIdle.md
       - alert: CrossdockInferenceErrors
         expr: |
-          sum by (namespace, team, endpoint) (rate(crossdock_router_errors_total{kind=~"KINDS"}[5m]))
+          sum by (namespace, team, endpoint) (rate(crossdock_router_errors_total{kind=~"unavailable|engine_.*|internal_error"}[5m]))
             / sum by (namespace, team, endpoint) (rate(crossdock_router_requests_total[5m])) > 0.05
         for: 10m
         labels: {severity: warning}
