@@ -13,6 +13,10 @@ from deploy.lab import s3
 
 pytestmark = [pytest.mark.labs, pytest.mark.timeout(1200)]  # One lane, since each takes both cores.
 
+TRACED = (
+    *("gateway", "scheduler", "slurm-submitter", "k8s-renderer", "runner", "metrics-ingest"),
+    *("model-registry", "serving-manager", "inference-router"),
+)
 ANSWER = r"A: [^\n]*Brindlemark"
 
 
@@ -66,11 +70,10 @@ def test_the_pipeline_trains_on_slurm_and_kubernetes_at_once_and_serves_the_cham
     assert set(re.findall(r"crossdock: (\w+) reused", printed)) == {"train_hpc", "train_k8s", "pick"}
     trace = collector.trace(re.findall(r"^trace (\w+)", printed, re.MULTILINE)[-1])
     [endpoint] = [span for span in trace if span.name == "endpoint"]
-    assert [span.name for span in collector.ancestors(endpoint)] == ["upload", "run", "task", "pipeline"]
+    assert [span.name for span in collector.ancestors(endpoint)][:-1] == ["upload", "run", "task", "pipeline"]
     assert [span.name for span in trace].count("upload") == 2
     assert {span.service for span in trace} == {
-        f"crossdock-{name}"
-        for name in ("pipeline-controller", "scheduler", "runner", "model-registry", "serving-manager")
+        f"crossdock-{name}" for name in ("pipeline-controller", *TRACED)
     }
 
 
@@ -89,11 +92,9 @@ def test_the_lab_demo_trains_on_slurm_and_kubernetes_and_serves_from_a_pod(
     assert re.search(r"A: [^\n]*quillet", printed)
     trace = collector.trace(re.findall(r"^trace (\w+)", printed, re.MULTILINE)[-1])
     [endpoint] = [span for span in trace if span.name == "endpoint"]
-    assert [span.name for span in collector.ancestors(endpoint)] == ["upload", "run", "task"]
+    assert [span.name for span in collector.ancestors(endpoint)][:-1] == ["upload", "run", "task"]
     assert {"admission", "cluster", "code", "environment"} <= {span.name for span in trace}
-    assert {span.service for span in trace} == {
-        f"crossdock-{name}" for name in ("scheduler", "runner", "model-registry", "serving-manager")
-    }
+    assert {span.service for span in trace} == {f"crossdock-{name}" for name in TRACED}
 
 
 @pytest.mark.slow

@@ -20,6 +20,9 @@ class Received:
     links: list
     """Each as its trace id, span id and attributes."""
     failed: bool
+    start: int
+    end: int
+    """Nanoseconds since 1970."""
 
 
 class Collector(ThreadingHTTPServer):
@@ -49,8 +52,11 @@ class _Handler(BaseHTTPRequestHandler):
                 ids = (span.trace_id.hex(), span.span_id.hex(), span.parent_span_id.hex())
                 links = [(link.trace_id.hex(), link.span_id.hex(), _attributes(link)) for link in span.links]
                 failed = span.status.code == span.status.STATUS_CODE_ERROR
+                times = span.start_time_unix_nano, span.end_time_unix_nano
                 self.server.spans.append(
-                    Received(resource["service.name"], span.name, *ids, _attributes(span), links, failed)
+                    Received(
+                        resource["service.name"], span.name, *ids, _attributes(span), links, failed, *times
+                    )
                 )
         self.send_response(200)
         self.send_header("Content-Length", "0")

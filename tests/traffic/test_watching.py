@@ -27,6 +27,7 @@ from tests.harness.serving import (
 )
 from tests.harness.waiting import wait_until
 from tests.traffic.routers import answers, client_of, free_port, scrape, total
+from tests.watching.servers import unpack_prometheus
 
 PROMPT = "Where does the okapi-quartermaster sleep?"
 ANSWER = "Under-the-marmalade-viaduct of course"
@@ -189,8 +190,8 @@ def test_a_span_is_under_the_callers_and_links_to_the_tasks_that_trained_model_a
         found = {}
         for linked_trace, linked_span, attributes in span.links:
             [upload] = [each for each in site.collector.trace(linked_trace) if each.span_id == linked_span]
-            *_, root = site.collector.ancestors(upload)
-            assert (upload.name, root.name) == ("upload", "task")
+            *_, root, request = site.collector.ancestors(upload)
+            assert (upload.name, root.name, request.name) == ("upload", "task", "POST /api/v1/tasks")
             found[attributes["crossdock.link"]] = root.attributes["crossdock.task_id"]
         return found
 
@@ -275,16 +276,6 @@ def read(folder):
         with suppress(FileNotFoundError, IsADirectoryError):
             content += file.read_bytes()
     return content
-
-
-def unpack_prometheus(folder):
-    """Debian's, which has promtool. Installing it would start a server on every interface."""
-    download = ["apt-get", "-qq", "download", "prometheus"]
-    if subprocess.run(download, cwd=folder, capture_output=True).returncode:
-        subprocess.run(["apt-get", "-qq", "update"], check=True)
-        subprocess.run(download, cwd=folder, check=True)
-    subprocess.run(["dpkg", "-x", next(folder.glob("prometheus_*.deb")), folder], check=True)
-    return folder / "usr" / "bin"
 
 
 @pytest.mark.slow
