@@ -71,12 +71,12 @@ class KubernetesLab:
 
     def on_node(self, *command: str) -> None:
         """Run one of the lab's programs, such as etcdctl or ctr, in the node's namespaces."""
-        _script("exec", *command, path=(self.programs, *_container_runtime()))
+        _script("exec", *command, path=(self.programs, *container_runtime()))
 
     def image_with(self, name: str, *packages: str) -> str:
         """An image like `image`, with these of Debian's packages too. It is built once for each name."""
         debian(*packages)
-        _script("image", name, *packages, path=(self.programs, *_container_runtime()))
+        _script("image", name, *packages, path=(self.programs, *container_runtime()))
         return f"localhost/{name}:lab"
 
     @contextmanager
@@ -138,7 +138,7 @@ def start() -> KubernetesLab:
     """Install what is missing and bring the lab up, unless it is."""
     debian(*_NODE_PACKAGES, *_IMAGE_PACKAGES)
     programs = conda("kubernetes", *_CONDA)
-    _script("up", path=(programs, *_container_runtime()))
+    _script("up", path=(programs, *container_runtime()))
     lab = KubernetesLab(_FOLDER / "kubeconfig", f"{_NETWORK}.0.1", programs, _FOLDER / "cache")
     furnished = _FOLDER / "node-state/furnished"
     if not furnished.exists():
@@ -149,6 +149,16 @@ def start() -> KubernetesLab:
             raise
         furnished.touch()
     return lab
+
+
+def base_image() -> Path:
+    """An archive that holds the lab's `image`. The lab need not be up."""
+    _FOLDER.mkdir(parents=True, exist_ok=True)
+    with (_FOLDER / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        debian(*_IMAGE_PACKAGES)
+        _script("base")
+    return _FOLDER / "images.tar"
 
 
 def stop() -> None:
@@ -168,7 +178,7 @@ def _script(action: str, *args: str, path: tuple[Path, ...] = (), check: bool = 
     return done.returncode
 
 
-def _container_runtime() -> tuple[Path, Path]:
+def container_runtime() -> tuple[Path, Path]:
     """Debian's containerd and runc, unpacked: installing them would start a daemon and displace Docker's."""
     root = LAB_DIR / "programs/containerd"
     if not root.exists():
