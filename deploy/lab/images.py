@@ -1,6 +1,7 @@
 """Builds deploy/Dockerfile with buildah, on the Kubernetes lab's Python. It needs no engine, and pulls no image."""
 
 import fcntl
+import hashlib
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ from deploy.lab.programs import LAB_DIR, conda, debian
 ROOT = Path(__file__).parents[2]
 PYTHON = "localhost/python:build"
 _NODE = "localhost/node:build"
+_DOCKERFILE = "deploy/Dockerfile"
 _FOLDER = LAB_DIR / "images"
 _AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -31,25 +33,33 @@ unavailable = kubernetes.unavailable
 def build(*services: str, tag: str = __version__) -> dict[str, str]:
     """The name of each service's image, or of every one's. Steps whose inputs have not changed are not run again."""
     names = {service: f"localhost/crossdock/{service}:{tag}" for service in services or service_names()}
-    with _alone(), _context() as context:
+    with _alone(), _context() as (context, digest):
         debian("buildah")
-        _make_bases()
+        present = buildah("images", "--format={{.Name}}:{{.Tag}}").split()
+        if _NODE not in present:
+            _make_bases()
         for service, name in names.items():
-            buildah(
-                "build",
-                "--pull-never",
-                "--layers",
-                "--isolation=chroot",
-                f"--volume={ssl.get_default_verify_paths().cafile or _AUTHORITIES}:{_AUTHORITIES}:ro",
-                f"--build-arg=PYTHON_IMAGE={PYTHON}",
-                f"--build-arg=HOST_IMAGE={PYTHON}",
-                f"--build-arg=NODE_IMAGE={_NODE}",
-                f"--file={context}/deploy/Dockerfile",
-                f"--target={service}",
-                f"--tag={name}",
-                str(context),
-            )
+            if (built := f"localhost/built/{service}:{digest}") not in present:
+                _build(context, service, built)
+            buildah("tag", built, name)
     return names
+
+
+def _build(context: Path, target: str, name: str) -> None:
+    buildah(
+        "build",
+        "--pull-never",
+        "--layers",
+        "--isolation=chroot",
+        f"--volume={ssl.get_default_verify_paths().cafile or _AUTHORITIES}:{_AUTHORITIES}:ro",
+        f"--build-arg=PYTHON_IMAGE={PYTHON}",
+        f"--build-arg=HOST_IMAGE={PYTHON}",
+        f"--build-arg=NODE_IMAGE={_NODE}",
+        f"--file={context / _DOCKERFILE}",
+        f"--target={target}",
+        f"--tag={name}",
+        str(context),
+    )
 
 
 def load_into(lab: kubernetes.KubernetesLab, *services: str, tag: str = __version__) -> dict[str, str]:
@@ -104,22 +114,23 @@ def _alone() -> Iterator[None]:
 
 
 @contextmanager
-def _context() -> Iterator[Path]:
-    """A copy of what git does not ignore, since buildah would walk .venv and node_modules for each image."""
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+def _context() -> Iterator[tuple[Path, str]]:
+    """A copy of what .dockerignore lets in, and its digest. buildah would walk .venv again for each image."""
+    allowed = [line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line.startswith("!")]
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", _DOCKERFILE, *allowed]
     files = subprocess.run(listing, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split("\0")
+    digest = hashlib.sha256()
     with tempfile.TemporaryDirectory(dir=_FOLDER) as context:
-        for file in files:
+        for file in sorted(files):
             if (ROOT / file).is_file():
                 Path(context, file).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(ROOT / file, Path(context, file))
-        yield Path(context)
+                digest.update(file.encode() + hashlib.sha256(Path(context, file).read_bytes()).digest())
+        yield Path(context), digest.hexdigest()[:16]
 
 
 def _make_bases() -> None:
     """Both trust this machine's certificate authorities, which a package mirror may need."""
-    if _NODE in buildah("images", "--format={{.Name}}:{{.Tag}}").split():
-        return
     base = buildah("from", "scratch")
     try:
         # buildah refuses the archive itself, whose layer names some folders twice.
