@@ -123,3 +123,5 @@ class Info(Contract):
     """The digest of the runner that this gateway serves."""
     url: str
     """The gateway's public address."""
+    authorities: str | None = None
+    """The installation's private certificate authorities, as PEM. Launchers pass them on to jobs."""

@@ -52,7 +52,7 @@ def stored_endpoint(recipe=None, **fields):
 def acting_on(stack):
     """Point this process's SDK at the stack."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("CROSSDOCK_URL", "CROSSDOCK_TOKEN"):
+        for name in {"CROSSDOCK_URL", "CROSSDOCK_TOKEN", "CROSSDOCK_CA_FILE"} & stack.env.keys():
             patch.setenv(name, stack.env[name])
         yield
 

@@ -32,10 +32,10 @@ SHARED_SETUP = {
 
 
 class Stack:
-    def __init__(self, folder, split=False, env=None, host=None):
+    def __init__(self, folder, split=False, env=None, host=None, options=()):
         self.home = folder / "home"
         self._folder = folder
-        self._options = ["--split"] * split + [f"--host={host}"] * bool(host)
+        self._options = ["--split"] * split + [f"--host={host}"] * bool(host) + list(options)
         self._server_env = env or {}
         self._apis = {}
 
@@ -50,9 +50,13 @@ class Stack:
         self.url, self.router_url = state.url("gateway"), state.url("inference-router")
         self.database_url, self.nats_url = state.database_url, state.nats_url
         self.public_nats_url = state.public_nats_url
-        self.token = state.operator_token
-        self.api = Api(Credentials(self.url, self.token), patience=30)
-        self.env = self._bare_env | {"CROSSDOCK_URL": self.url, "CROSSDOCK_TOKEN": self.token}
+        self._use(state.operator_token, state.ca_file)
+
+    def _use(self, token, ca_file):
+        self.token, self.ca_file = token, ca_file
+        self.api = Api(Credentials(self.url, token, ca_file), patience=30)
+        self.env = self._bare_env | {"CROSSDOCK_URL": self.url, "CROSSDOCK_TOKEN": token}
+        self.env |= {"CROSSDOCK_CA_FILE": ca_file} if ca_file else {}
 
     def stop(self):
         self._crossdock("down", "--home", self.home, env=self._bare_env)
@@ -76,7 +80,7 @@ class Stack:
     def api_for(self, team, user="ada", role="member"):
         if (team, user, role) not in self._apis:
             token = self.api.post("/tokens", {"team": team, "user": user, "role": role})["token"]
-            self._apis[team, user, role] = Api(Credentials(self.url, token), patience=30)
+            self._apis[team, user, role] = Api(Credentials(self.url, token, self.ca_file), patience=30)
         return self._apis[team, user, role]
 
     def cli(self, *args, cwd=None, check=True, input=None, env=None):
@@ -122,7 +126,7 @@ class Stack:
         return (
             run["task"],
             run["task"]["attempts"][0]["id"],
-            Api(Credentials(self.url, run["token"]), patience=30),
+            Api(Credentials(self.url, run["token"], self.ca_file), patience=30),
         )
 
     def wind_up(self):

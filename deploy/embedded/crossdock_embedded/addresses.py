@@ -1,6 +1,7 @@
 """An embedded installation's ports and passwords, which stay the same from one `up` to the next."""
 
 import hmac
+import os
 import random
 import secrets
 import shlex
@@ -14,6 +15,7 @@ from crossdock.errors import Conflict, Invalid
 from crossdock_chassis.bus_rights import OPERATOR, PUBLIC
 from crossdock_chassis.keys import write_private
 from crossdock_embedded.home import Home, default_home
+from crossdock_embedded.own_tls import EVERY_ADDRESS, Tls
 from crossdock_proto.base import Contract
 from crossdock_proto.identity import TOKEN_PREFIX
 
@@ -27,6 +29,7 @@ _OTHER_PORTS = range(15000, 25000)
 class State(Contract):
     version: Literal[1] = 1
     host: str = "127.0.0.1"
+    tls: Tls | None = None
     ports: dict[str, int] = Field(default_factory=dict)
     postgres_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
     nats_token: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
@@ -38,9 +41,17 @@ class State(Contract):
         return self.host if part in _PUBLIC else "127.0.0.1"
 
     def url(self, part: str) -> str:
-        host = self.host_of(part)
-        host = socket.getfqdn() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        return f"http://{host}:{self.ports[part]}"
+        scheme, host = ("https", tls.name) if (tls := self.tls_of(part)) else ("http", self.host_of(part))
+        host = socket.getfqdn() if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
+        return f"{scheme}://{host}:{self.ports[part]}"
+
+    def tls_of(self, part: str) -> Tls | None:
+        return self.tls if part in _PUBLIC else None
+
+    @property
+    def ca_file(self) -> str | None:
+        given = self.tls and self.tls.ca_file
+        return str(given) if given else os.environ.get("CROSSDOCK_CA_FILE") or None
 
     @property
     def database_url(self) -> str:
@@ -71,10 +82,18 @@ def load(home: Home) -> State:
         raise Invalid(f"{path} is damaged, or from a later release of Crossdock") from None
 
 
-def settle(home: Home, parts: Sequence[str], host: str | None, port: int | None) -> State:
-    """Give each part a free port, the same as last time if it can be."""
+def settle(
+    home: Home,
+    parts: Sequence[str],
+    host: str | None,
+    port: int | None,
+    tls: Tls | Literal[False] | None = None,
+) -> State:
+    """Give each part a free port, the same as last time if it can be. `tls=False` forgets the certificate."""
     state = load(home)
     state.host = host or state.host
+    chosen = state.tls if tls is None else tls
+    state.tls = chosen.checked(state.host) if chosen else None
     state.ports |= {"gateway": port} if port else {}
     for part in parts:
         known, address = state.ports.get(part), state.host_of(part)
@@ -101,6 +120,7 @@ def write_env(home: Home, state: State) -> None:
         "CROSSDOCK_URL": state.url("gateway"),
         "CROSSDOCK_TOKEN": state.operator_token,
         "CROSSDOCK_PUBLIC_NATS_URL": state.public_nats_url,
+        **({"CROSSDOCK_CA_FILE": state.ca_file} if state.tls and state.ca_file else {}),
     }
     write_private(
         home.env_file, "".join(f"export {name}={shlex.quote(value)}\n" for name, value in exports.items())

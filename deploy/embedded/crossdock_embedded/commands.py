@@ -59,10 +59,23 @@ def up(
     config: Annotated[Optional[Path], typer.Option(metavar="FILE", help="A set-up file to apply.")] = None,
     split: Annotated[bool, typer.Option("--split", help="Give each service its own process.")] = False,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once all is ready.")] = False,
+    tls_cert: Annotated[
+        Optional[Path],
+        typer.Option(
+            metavar="FILE", help="Serve HTTPS with this certificate and its chain. It is remembered."
+        ),
+    ] = None,
+    tls_key: Annotated[Optional[Path], typer.Option(metavar="FILE", help="The certificate's key.")] = None,
+    ca_file: Annotated[
+        Optional[Path], typer.Option(metavar="FILE", help="The certificate's authority, if that is private.")
+    ] = None,
+    no_tls: Annotated[bool, typer.Option("--no-tls", help="Forget the certificate.")] = False,
     notify: Annotated[Optional[int], typer.Option(hidden=True)] = None,
 ) -> None:
     """Start Postgres, NATS and every service on this machine."""
-    options = detaching.Options(_home(home), host, port, config, split)
+    if (tls_cert or tls_key or ca_file) and (no_tls or not (tls_cert and tls_key)):
+        raise Invalid("give --tls-cert with --tls-key and perhaps --ca-file, or --no-tls alone")
+    options = detaching.Options(_home(home), host, port, config, split, tls_cert, tls_key, ca_file, no_tls)
     announce = partial(welcome.announce, options.home)
     if notify is None and options.home.occupant():
         welcome.print_link(options.home)

@@ -24,6 +24,10 @@ class Options:
     port: int | None = None
     config: Path | None = None
     split: bool = False
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    ca_file: Path | None = None
+    no_tls: bool = False
 
 
 def start(options: Options, say: Say) -> str:
@@ -31,7 +35,9 @@ def start(options: Options, say: Say) -> str:
     home = options.home
     home.create()
     given = {"--home": home.path, "--host": options.host, "--port": options.port, "--config": options.config}
-    arguments = [f"{flag}={value}" for flag, value in given.items() if value] + ["--split"] * options.split
+    given |= {"--tls-cert": options.tls_cert, "--tls-key": options.tls_key, "--ca-file": options.ca_file}
+    arguments = [f"{flag}={value}" for flag, value in given.items() if value]
+    arguments += ["--split"] * options.split + ["--no-tls"] * options.no_tls
     reading, writing = os.pipe()
     with home.log("crossdock").open("ab") as log:
         command = [*CROSSDOCK, "up", f"--notify={writing}", *arguments]

@@ -4,12 +4,14 @@ import http.client
 import os
 import signal
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 import psutil
@@ -18,6 +20,7 @@ from crossdock._api import Api
 from crossdock._credentials import Credentials
 from crossdock._text_files import read_text_file
 from crossdock.errors import CrossdockError, Invalid
+from crossdock_chassis.dialing import Dialer
 from crossdock_chassis.keys import create_keys
 from crossdock_chassis.problems import Refusal
 from crossdock_chassis.settings import BadSettings
@@ -26,6 +29,7 @@ from crossdock_embedded.addresses import State
 from crossdock_embedded.daemons import Daemon
 from crossdock_embedded.detaching import CROSSDOCK, Options, Say
 from crossdock_embedded.home import Home
+from crossdock_embedded.own_tls import Tls
 
 SERVICES = sorted(entry_points(group="crossdock.services").names)
 
@@ -43,7 +47,7 @@ def run(options: Options, say: Say, ready: Say) -> None:
     with home.occupied():
         _stop_children(home)
         try:
-            state = addresses.settle(home, PARTS, options.host, options.port)
+            state = addresses.settle(home, PARTS, options.host, options.port, _tls_in(options))
             create_keys(home.path / "keys", SERVICES)
             children = [nats_server.daemon(home, state, say), postgres.daemon(home, state, say)]
             for child in children:
@@ -89,7 +93,15 @@ def stop(home: Home) -> bool:
 
 
 def operator_api(state: State) -> Api:
-    return Api(Credentials(state.url("gateway"), state.operator_token))
+    return Api(Credentials(state.url("gateway"), state.operator_token, state.ca_file))
+
+
+def _tls_in(options: Options) -> Tls | Literal[False] | None:
+    if not (options.tls_cert and options.tls_key):
+        return False if options.no_tls else None
+    # Links are not followed, since a renewal moves them.
+    authority = options.ca_file and options.ca_file.absolute()
+    return Tls(cert=options.tls_cert.absolute(), key=options.tls_key.absolute(), ca_file=authority)
 
 
 def _checked_setup(config: Path | None) -> str | None:
@@ -118,7 +130,7 @@ def _serve(
 
     def attend() -> None:
         try:
-            _wait_until(lambda: all(_answers(state.url(each)) for each in SERVICES), children, stopping)
+            _wait_until(lambda: all(_answers(state, each) for each in SERVICES), children, stopping)
             if setup is not None:
                 for warning in operator_api(state).put("/setup", {"text": setup})["warnings"]:
                     say(f"warning: {warning}")
@@ -190,11 +202,21 @@ def _listens(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _answers(url: str) -> bool:
-    with (
-        suppress(OSError, http.client.HTTPException),
-        closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=5)) as connection,
-    ):
-        connection.request("GET", "/readyz")
-        return connection.getresponse().status == 200
-    return False
+def _answers(state: State, service: str) -> bool:
+    url = urlsplit(state.url(service))
+    connection = http.client.HTTPConnection(url.netloc, timeout=5)
+    if url.scheme == "https":
+        trust = Dialer(Path(state.ca_file) if state.ca_file else None).tls
+        connection = http.client.HTTPSConnection(url.netloc, timeout=5, context=trust)
+    try:
+        with closing(connection):
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status == 200
+    except ssl.SSLCertVerificationError as error:
+        remedy = "Give a certificate that is in date, with its chain, and --ca-file for a private authority."
+        raise Invalid(f"the certificate is not trusted: {error.verify_message}", remedy) from None
+    except socket.gaierror as error:
+        remedy = "The services call each other by that name. Give --host another."
+        raise Invalid(f"this machine cannot look up {url.hostname}: {error.strerror}", remedy) from None
+    except (OSError, http.client.HTTPException):
+        return False

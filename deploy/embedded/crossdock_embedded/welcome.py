@@ -24,7 +24,8 @@ def print_link(home: Home) -> None:
         return
     try:
         exports = dict(word.split("=", 1) for word in shlex.split(home.env_file.read_text()) if "=" in word)
-        api = Api(Credentials(exports["CROSSDOCK_URL"], exports["CROSSDOCK_TOKEN"]), patience=0)
+        url, token = exports["CROSSDOCK_URL"], exports["CROSSDOCK_TOKEN"]
+        api = Api(Credentials(url, token, exports.get("CROSSDOCK_CA_FILE")), patience=0)
         lines = f"To use it in a browser:  {ui.sign_in_link(api)['url']}\n{ui.LINK_NOTE}"
     except (CrossdockError, OSError, KeyError, ValueError) as error:
         cause = error.message if isinstance(error, CrossdockError) else f"{home.env_file} cannot be read"

@@ -20,6 +20,7 @@ def environments(home: Home, state: State, services: Sequence[str]) -> dict[str,
     """Each service's variables. Settings in our own environment, such as a file store, reach them all."""
     shared = {
         "database_url": state.database_url,
+        "ca_file": state.ca_file or "",
         "keys_dir": str(home.path / "keys"),
         **{f"{service}_url": state.url(service) for service in services},
     }
@@ -34,9 +35,12 @@ def environments(home: Home, state: State, services: Sequence[str]) -> dict[str,
     inherited = public | {name: value for name, value in os.environ.items() if name.startswith(PREFIX)}
     result = {}
     for service in services:
+        tls = state.tls_of(service)
         place = {
             "nats_url": state.nats_url_of(service),
             "host": state.host_of(service),
+            "tls_cert_file": str(tls.cert) if tls else "",
+            "tls_key_file": str(tls.key) if tls else "",
             "port": str(state.ports[service]),
             "data_dir": str(home.folder("data", service)),
         }

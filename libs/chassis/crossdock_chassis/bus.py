@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import secrets
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,7 @@ from nats.aio.subscription import Subscription
 from nats.js.api import AckPolicy, ConsumerConfig, StreamConfig
 
 from crossdock_chassis import bus_rights, nats_client
-from crossdock_chassis.dialing import Dialer, in_words
+from crossdock_chassis.dialing import Dialer, distrust, in_words
 from crossdock_proto.messages import (
     STREAM,
     STREAM_SUBJECTS,
@@ -162,6 +163,8 @@ class Bus:
         if "permissions violation" in words:
             remedy = "give NATS the users.conf of this release's `crossdock credentials`, and reload it"
             log.error("NATS refuses what %s needs (%s); %s", self._service, error, remedy)
+        elif isinstance(error, ssl.SSLCertVerificationError):
+            log.error("%s", distrust("NATS", error))
         else:
             log.warning("NATS: %s", words)
 

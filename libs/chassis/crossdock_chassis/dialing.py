@@ -1,14 +1,24 @@
-"""Reaching Crossdock from another site: through that site's proxy, and trusting a private authority."""
+"""Reaching other parts of Crossdock: trusting a private authority, and through a site's proxy."""
 
+import logging
 import re
 import ssl
+import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 
 from crossdock_chassis.settings import BadSettings
+
+log = logging.getLogger(__name__)
+
+MOST_AUTHORITY_BYTES = 32 * 1024
+"""Of those that jobs are given. They travel in a variable of each job."""
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+_WARNING_GAP = 30
 
 
 @dataclass(frozen=True)
@@ -27,11 +37,48 @@ class Dialer:
             raise BadSettings(f"CROSSDOCK_CA_FILE: cannot use {self.ca_file}: {error}") from None
         return context
 
+    def authorities(self) -> str | None:
+        """The file's certificates as PEM, and nothing else that it holds, such as a key."""
+        if self.ca_file is None:
+            return None
+        found = _CERTIFICATE.findall(self.ca_file.expanduser().read_text(errors="replace"))
+        if len(pem := "".join(f"{each}\n" for each in found)) > MOST_AUTHORITY_BYTES:
+            log.warning(
+                "jobs are not given the authorities in %s, which are over %d KiB: keep only the private ones there",
+                self.ca_file,
+                MOST_AUTHORITY_BYTES // 1024,
+            )
+            return None
+        return pem or None
+
     def session(self) -> aiohttp.ClientSession:
-        connector = aiohttp.TCPConnector(limit=0, ssl=self.tls if self.ca_file else True)
+        connector = _Connector(limit=0, ssl=self.tls if self.ca_file else True)
         return aiohttp.ClientSession(
             connector=connector, cookie_jar=aiohttp.DummyCookieJar(), proxy=self.proxy_url
         )
+
+
+class _Connector(aiohttp.TCPConnector):
+    """A caller is told only that a peer does not answer, so the log must say when its certificate is the cause."""
+
+    _quiet_until = 0.0
+
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        try:
+            return await super().connect(*arguments, **options)
+        except aiohttp.ClientConnectorCertificateError as error:
+            if time.monotonic() >= self._quiet_until:
+                self._quiet_until = time.monotonic() + _WARNING_GAP
+                log.error("%s", distrust(f"{error.host}:{error.port}", error.certificate_error))
+            raise
+
+
+def distrust(peer: str, error: Exception) -> str:
+    cause = str(getattr(error, "verify_message", error)).rstrip(".")
+    return (
+        f"the certificate of {peer} is not trusted: {cause}; it must be in date, name that host, "
+        "and come from the system's authorities or one in CROSSDOCK_CA_FILE"
+    )
 
 
 def in_words(error: BaseException) -> str:

@@ -19,7 +19,7 @@ class _Renewing:
     def __init__(self, certificate: Path, key: Path) -> None:
         self._files = certificate, key
         self._version = self._version_on_disk()
-        self.first = self._current = self._load()
+        self.first = self._current = load(*self._files)
         self.first.sni_callback = self._choose
 
     def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _: object) -> None:
@@ -27,7 +27,7 @@ class _Renewing:
         if (version := self._version_on_disk()) != self._version:
             self._version = version
             try:
-                self._current = self._load()
+                self._current = load(*self._files)
                 log.info("took up a new certificate")
             except BadSettings as error:
                 log.warning("going on with the earlier certificate: %s", error)
@@ -39,19 +39,17 @@ class _Renewing:
         except OSError:
             return []
 
-    def _load(self) -> ssl.SSLContext:
-        certificate, key = self._files
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.minimum_version = ssl.TLSVersion.TLSv1_2
-        try:
-            # With no `password`, OpenSSL would ask the terminal for an encrypted key's.
-            context.load_cert_chain(certificate, key, password="")
-        except OSError as error:
-            cause = error.strerror
-            if isinstance(error, ssl.SSLError):
-                mismatch = error.reason == "KEY_VALUES_MISMATCH"
-                cause = "the key is not the certificate's" if mismatch else "give PEM, with no passphrase"
-            raise BadSettings(
-                f"cannot use the certificate {certificate} with the key {key}: {cause}"
-            ) from None
-        return context
+
+def load(certificate: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:
+        # With no `password`, OpenSSL would ask the terminal for an encrypted key's.
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        cause = error.strerror
+        if isinstance(error, ssl.SSLError):
+            mismatch = error.reason == "KEY_VALUES_MISMATCH"
+            cause = "the key is not the certificate's" if mismatch else "give PEM, with no passphrase"
+        raise BadSettings(f"cannot use the certificate {certificate} with the key {key}: {cause}") from None
+    return context

@@ -19,6 +19,16 @@ def fail(status: int, *words: object) -> None:
     sys.exit(status)
 
 
+def keep_authorities(pem: str) -> None:
+    """Renamed into place, since a job's nodes may share the folder."""
+    path = os.path.join(os.environ["CROSSDOCK_WORK"], "ca.crt")
+    staging = path + "." + os.urandom(8).hex()
+    with open(staging, "w") as file:
+        file.write(pem)
+    os.rename(staging, path)
+    os.environ["CROSSDOCK_CA_FILE"] = path
+
+
 def download(digest: str) -> bytes:
     import hashlib
     import http.client
@@ -77,6 +87,9 @@ def main() -> None:
     try:
         os.makedirs(os.environ["CROSSDOCK_WORK"], exist_ok=True)
         os.makedirs(runners, exist_ok=True)
+        authorities = os.environ.pop("CROSSDOCK_AUTHORITIES", "")
+        if authorities and not os.environ.get("CROSSDOCK_CA_FILE"):
+            keep_authorities(authorities)
         if not os.path.isdir(folder):
             install(folder, digest)
     except OSError as error:

@@ -45,4 +45,6 @@ def describe(assignment: Assignment, cluster: Cluster, gateway: Info) -> Launch:
         env["CROSSDOCK_VOLUMES"] = _volumes(assignment, cluster)
     if cluster.ca_file:
         env["CROSSDOCK_CA_FILE"] = cluster.ca_file
+    elif gateway.authorities:
+        env["CROSSDOCK_AUTHORITIES"] = gateway.authorities
     return Launch(assignment, [cluster.python, "-c", _bootstrap()], env)

@@ -58,7 +58,7 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
         vault,
         exchange,
         runner_archive.build(),
-        public.PublicAddress(public_url),
+        public.PublicAddress(public_url, chassis.dialer.authorities()),
         workbenches,
         tokens.Hashes(chassis),
     )

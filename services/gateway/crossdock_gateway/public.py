@@ -1,4 +1,4 @@
-"""The routes that need no token. They serve only what is in Crossdock's source."""
+"""The routes that need no token. They serve nothing secret."""
 
 import asyncio
 import json
@@ -31,11 +31,12 @@ TheRunner = Annotated[RunnerArchive, provided(RunnerArchive)]
 @dataclass(frozen=True)
 class PublicAddress:
     url: str
+    authorities: str | None = None
 
 
 @router.get(f"{API}/info")
 async def get_info(runner: TheRunner, address: Annotated[PublicAddress, provided(PublicAddress)]) -> Info:
-    return Info(version=__version__, runner=runner.digest, url=address.url)
+    return Info(version=__version__, runner=runner.digest, url=address.url, authorities=address.authorities)
 
 
 @router.get(f"{API}/runner", response_class=Response)

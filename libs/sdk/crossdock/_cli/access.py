@@ -48,7 +48,10 @@ def _identity(caller: Record) -> str:
 
 def login(
     url: Annotated[str, typer.Argument(help="The gateway's address.")],
-    ca_file: Annotated[Optional[Path], typer.Option(help="A private certificate authority, as PEM.")] = None,
+    ca_file: Annotated[
+        Optional[Path],
+        typer.Option(envvar="CROSSDOCK_CA_FILE", help="A private certificate authority, as PEM."),
+    ] = None,
 ) -> None:
     """Save an address and a token, which is read from a prompt or from standard input."""
     address = (url if "://" in url else f"https://{url}").rstrip("/")

@@ -5,8 +5,10 @@ client copies it three times.
 """
 
 import hashlib
+import ssl
 import threading
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
 
@@ -21,10 +23,10 @@ class Refused(Exception):
         self.answer = answer
 
 
-def sha256(url: str, size: int, stop: threading.Event) -> str:
+def sha256(url: str, size: int, stop: threading.Event, tls: ssl.SSLContext) -> str:
     """Of the first `size` bytes. An answer that breaks off is the network's fault, and raises."""
     parts, hasher, buffer = urlsplit(url), hashlib.sha256(), memoryview(bytearray(CHUNK))
-    connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
+    connect = partial(HTTPSConnection, context=tls) if parts.scheme == "https" else HTTPConnection
     with closing(connect(parts.netloc, timeout=_TIMEOUT)) as connection:
         headers = {"Range": f"bytes=0-{size - 1}"} if size else {}
         connection.request("GET", f"{parts.path}?{parts.query}", headers=headers)

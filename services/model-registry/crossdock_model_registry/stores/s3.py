@@ -48,8 +48,9 @@ class S3Server:
         self.signer = _signer(self.endpoint, settings)
         public = settings.s3_public_endpoint or self.endpoint
         self.public_signer = _signer(public, settings) if settings.s3_presign else None
+        self.tls = Dialer(settings.ca_file).tls
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=Dialer(settings.ca_file).tls),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self.tls),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=_TIMEOUT,
             auto_decompress=False,
@@ -102,7 +103,8 @@ class S3Store:
     async def sha256(self, key: str, size: int) -> str:
         url, stop = self._sign(self._server.signer, "GET", key, None), threading.Event()
         try:
-            return await asyncio.wrap_future(self._server.hashers.submit(read_back.sha256, url, size, stop))
+            hashing = self._server.hashers.submit(read_back.sha256, url, size, stop, self._server.tls)
+            return await asyncio.wrap_future(hashing)
         except read_back.Refused as refused:
             raise self._refusal(refused.status, _parse(refused.answer)) from None
         except (OSError, HTTPException) as error:
