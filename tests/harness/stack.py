@@ -50,9 +50,9 @@ class Stack:
         self.url, self.router_url = state.url("gateway"), state.url("inference-router")
         self.database_url, self.nats_url = state.database_url, state.nats_url
         self.public_nats_url = state.public_nats_url
-        self._use(state.operator_token, state.ca_file)
+        self.use(state.operator_token, state.ca_file)
 
-    def _use(self, token, ca_file):
+    def use(self, token, ca_file):
         self.token, self.ca_file = token, ca_file
         self.api = Api(Credentials(self.url, token, ca_file), patience=30)
         self.env = self._bare_env | {"CROSSDOCK_URL": self.url, "CROSSDOCK_TOKEN": token}

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import ssl
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from asyncpg import Record
 from pydantic_core import to_json
 
 from crossdock_chassis.deferring import Deferred
+from crossdock_chassis.dialing import distrust
 from crossdock_chassis.migrating import migrate
 from crossdock_chassis.problems import TooLarge
 from crossdock_chassis.settings import BadSettings
@@ -210,6 +212,8 @@ async def _connect(url: str, service: str) -> "asyncpg.Pool":
                     "jit": "off",
                 },
             )
+        except ssl.SSLCertVerificationError as error:
+            raise BadSettings(distrust("Postgres", error)) from None
         except (
             ValueError,
             asyncpg.InvalidAuthorizationSpecificationError,
