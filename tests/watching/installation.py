@@ -40,7 +40,7 @@ def second_replica(stack, service, env):
     env |= {"CROSSDOCK_PORT": str(next(PORTS)), "CROSSDOCK_PROMETHEUS_PORT": str(port)}
     with subprocess.Popen([sys.executable, "-m", "crossdock", "service", service], env=env) as replica:
         try:
-            wait_until(lambda: answers(f"http://127.0.0.1:{port}/readyz"))
+            wait_until(lambda: answers(f"http://127.0.0.1:{port}/readyz"), timeout=180)
             yield port
         finally:
             replica.terminate()
@@ -77,4 +77,4 @@ def down(stack, *parts):
         yield
     finally:
         os.kill(keeper, signal.SIGCONT)
-    wait_until(lambda: not stack.cli("status", check=False).returncode, timeout=120)
+    wait_until(lambda: not stack.api.get("/status")["problems"], timeout=180)

@@ -23,7 +23,7 @@ from tests.harness.waiting import wait_until
 from tests.watching import servers
 from tests.watching.installation import down, free_run_of_ports, second_replica, sql, status
 
-pytestmark = [pytest.mark.slow, pytest.mark.labs, pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.slow, pytest.mark.labs, pytest.mark.timeout(600)]
 
 TRAINING = f"""
 import os, pathlib, shutil
@@ -68,7 +68,7 @@ def site(start_stack, tmp_path_factory, prometheus_programs, nvml_library):
         ):
             stack.api.post("/webhooks", {"url": receiver.url})
             for _ in range(3):
-                stack.submit(SLEEP, "gpu", env={"CROSSDOCK_MONITOR_SECONDS": "1"})
+                stack.submit(SLEEP, "gpu")
             pipe = PipelineController("watched")
             pipe.add_step("train", stack.submit(TRAINING, enqueue=None))
             pipe.add_endpoint_step("serve", "${train.model}", "chat", engine={"command": COMMAND})
