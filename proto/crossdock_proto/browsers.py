@@ -76,3 +76,21 @@ class ChangeHint(Contract):
 
 class ChangeHints(Contract):
     changes: list[ChangeHint]
+
+
+class LoginPoll(Contract):
+    secret: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")] = Field(repr=False)
+    """Random, and the same in every poll of one login."""
+
+
+class Login(Contract):
+    code: str
+    """For the user to type in a browser, at `url`."""
+    url: str
+    token: str | None = Field(repr=False)
+    """Null until they have."""
+
+
+class LoginApproval(Contract):
+    code: Annotated[str, StringConstraints(max_length=64)]
+    """As the terminal shows it. Letter case, spaces and hyphens do not matter."""

@@ -70,6 +70,8 @@ class Token(Contract):
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
+    sponsor: str | None = None
+    """The user of single sign-on from whom it descends. It ends when they lose the right that made it."""
 
 
 class IssuedToken(Token):
@@ -95,6 +97,8 @@ class Member(Contract):
     team: str
     user: str
     role: Role
+    from_groups: bool = False
+    """Single sign-on gave the role, and only a change of groups takes it away."""
 
 
 class MemberRole(Contract):
@@ -125,3 +129,5 @@ class Info(Contract):
     """The gateway's public address."""
     authorities: str | None = None
     """The installation's private certificate authorities, as PEM. Launchers pass them on to jobs."""
+    single_sign_on: str | None = None
+    """What the identity provider is called, if there is one."""

@@ -10,6 +10,7 @@ from crossdock_proto.clusters import HostCluster, TargetBase
 from crossdock_proto.engines import Engine
 from crossdock_proto.kubernetes import KubernetesCluster, KubernetesTarget
 from crossdock_proto.resources import Duration, Quota, Resources
+from crossdock_proto.single_sign_on import SingleSignOn
 from crossdock_proto.slurm import SlurmCluster, SlurmTarget
 from crossdock_proto.volumes import Volume
 
@@ -82,6 +83,8 @@ class Setup(Contract):
     """More engines for every team's endpoints, each named by its key. One can replace a built-in one."""
     usage_half_life: Annotated[Duration, Field(ge=1)] = 86400
     """How fast past use is forgotten when spare room is shared."""
+    single_sign_on: SingleSignOn = Field(default_factory=SingleSignOn)
+    """Which of the identity provider's groups belong to which teams."""
 
 
 class SetupFile(Contract):

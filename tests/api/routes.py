@@ -105,6 +105,14 @@ ROUTES = {
     "POST /sign-in": Route(OPEN, {"token": "$token"}),
     "DELETE /sign-in": Route(BROWSER),
     "POST /sign-in/tickets": Route(BROWSER, {"path": f"{API}/tasks", "filename": "tasks.json"}),
+    # This installation has no identity provider, and no terminal waits. tests/sso has both.
+    "POST /sso/starts": Route(OPEN, status=404),
+    "POST /sso/returns": Route(OPEN, {"flow": "a", "state": "b", "code": "c"}, status=404),
+    "GET /sso/teams": Route(BROWSER),
+    "POST /sso/switches": Route(BROWSER, {"team": "red"}, status=403),
+    "POST /logins": Route(OPEN, {"secret": "0" * 64}),
+    "POST /logins/approvals": Route(BROWSER, {"code": "short"}, status=422),
+    "GET /audit": Route(ADMIN, query={"action": "secret"}, shows="$secret"),
     "GET /changes": Route(VIEWER),
     # Tasks
     "POST /tasks": Route(MEMBER, {"name": "new", "command": ["true"], "enqueue": {"queue": QUEUE}}),

@@ -10,6 +10,7 @@ from crossdock_chassis.process import load_service
 from crossdock_inference_router.routes import OPERATIONS as ROUTER_OPERATIONS
 from crossdock_proto import routes
 from crossdock_proto.identity import Identity
+from tests.api.audited import audited
 from tests.api.calls import Call, bearer, rightful
 from tests.api.records import MARK, Records, running_site
 from tests.api.routes import (
@@ -91,8 +92,9 @@ def test_a_route_serves_only_those_whom_it_is_for(site, blue, another_task, name
             else:
                 assert answer.status < 300 or answer.status == 403, (caller, answer)
 
-    with records.answering() if route.answered else nullcontext():
-        answer = call.send(url, rightful(route.who, records))
+    headers = rightful(route.who, records)
+    with records.answering() if route.answered else nullcontext(), audited(site.stack.api, name, call):
+        answer = call.send(url, headers)
     assert answer.status == route.status if route.status else answer.status < 300, answer
     assert not shown or shown in answer.text
 

@@ -16,7 +16,9 @@ from crossdock_proto.identity import Identity
 from tests.harness.serving import acting_on, small_endpoint, small_model
 from tests.harness.waiting import wait_until
 
-PUBLIC = {("get", "/api/v1/info"), ("get", "/api/v1/runner"), ("post", "/api/v1/sign-in")}
+PUBLIC = {("get", "/api/v1/info"), ("get", "/api/v1/runner")} | {
+    ("post", f"/api/v1/{name}") for name in ("sign-in", "sso/starts", "sso/returns", "logins")
+}
 
 
 def as_token(stack, token):

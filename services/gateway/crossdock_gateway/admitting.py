@@ -55,7 +55,7 @@ class Admitter:
             if (identity := await self._identify(token)) is None:
                 raise Unauthenticated(
                     "the token is unknown, expired or revoked",
-                    "Ask a team admin to run `crossdock token create`.",
+                    "Ask a team admin to run `crossdock token create`. With single sign-on, run `crossdock login URL`.",
                 )
             return self._keys.sign(identity)
         if token.startswith(KEY_PREFIX):

@@ -1,16 +1,19 @@
 """The gateway's wiring."""
 
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, SecretStr, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, SecretStr, field_validator
 
 from crossdock_chassis.keys import read_key
 from crossdock_chassis.service import Chassis, Service
-from crossdock_chassis.settings import Settings
 from crossdock_gateway import chat, members, pages, public, runner_archive, status, team_secrets, tokens
 from crossdock_gateway.admitting import Admitter
+from crossdock_gateway.audit import routes as audit_routes
+from crossdock_gateway.audit import store as audit_store
+from crossdock_gateway.audit.recording import Auditor
 from crossdock_gateway.changes import routes as change_routes
 from crossdock_gateway.changes.hub import Hub
 from crossdock_gateway.front_door import FrontDoor
@@ -19,15 +22,21 @@ from crossdock_gateway.sessions import routes as session_routes
 from crossdock_gateway.sessions import store as session_store
 from crossdock_gateway.sessions.exchange import Exchange
 from crossdock_gateway.sign_in import routes as sign_in_routes
+from crossdock_gateway.sign_in import terminals
+from crossdock_gateway.sso import routes as sso_routes
+from crossdock_gateway.sso.following import Follower
+from crossdock_gateway.sso.provider import Provider
+from crossdock_gateway.sso.settings import SignOnSettings
 from crossdock_gateway.tracing import Tracing
 from crossdock_gateway.vault import Vault
 from crossdock_gateway.workbenches import addresses, passes, starting
 from crossdock_gateway.workbenches.proxy import WorkbenchProxy
 from crossdock_gateway.workbenches.tunnels import Tunnels
 from crossdock_proto.identity import TOKEN_PREFIX
+from crossdock_proto.resources import Duration
 
 
-class GatewaySettings(Settings):
+class GatewaySettings(SignOnSettings):
     public_url: str | None = None
     """Where users and nodes reach the gateway. Default: its host and port."""
     operator_token: SecretStr | None = None
@@ -36,6 +45,11 @@ class GatewaySettings(Settings):
     """Such as `https://*.workbenches.example.org`, where the star is a workbench's id."""
     ui_dir: Path = pages.BUILT
     """The web UI's built files."""
+    trusted_proxies: Annotated[
+        list[IPvAnyNetwork], BeforeValidator(lambda text: text.replace(",", " ").split())
+    ] = Field(default_factory=list)
+    """The addresses or networks whose X-Forwarded-For the audit log believes, with commas between."""
+    audit_retention: Duration = 400 * 86400
 
     @field_validator("operator_token")
     @classmethod
@@ -53,16 +67,23 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
     workbenches, tunnels = addresses.Addresses(settings.workbench_url, public_url), Tunnels(chassis, exchange)
     chassis.exits.push_async_callback(tunnels.close)
     hub = Hub(chassis.bus)
+    auditor = Auditor(chassis.database, settings.trusted_proxies)
     chassis.provide(
+        auditor,
         hub,
         vault,
         exchange,
         runner_archive.build(),
-        public.PublicAddress(public_url, chassis.dialer.authorities()),
+        public.PublicAddress(
+            public_url, chassis.dialer.authorities(), settings.oidc_issuer and settings.oidc_label
+        ),
+        _sign_on(chassis, settings, vault, public_url),
         workbenches,
         tokens.Hashes(chassis),
     )
-    door_to = partial(FrontDoor, chassis=chassis, admitter=Admitter(chassis, public_url), vault=vault)
+    door_to = partial(
+        FrontDoor, chassis=chassis, admitter=Admitter(chassis, public_url), vault=vault, auditor=auditor
+    )
     chassis.wrap(lambda own_routes: door_to(pages.Pages(own_routes, settings.ui_dir)))
     status.wire(chassis)
     if chassis.telemetry.exporting:
@@ -70,9 +91,21 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
     chassis.wrap(lambda gateway: WorkbenchProxy(gateway, chassis, workbenches, tunnels))
     chassis.run(hub.run)
     chassis.lead(partial(session_store.sweep, chassis.database))
+    chassis.lead(partial(audit_store.prune, chassis.database, timedelta(seconds=settings.audit_retention)))
     RequestDesk(chassis, door_to).open()
     if settings.operator_token:
         await tokens.install_operator(chassis.database, settings.operator_token.get_secret_value())
+
+
+def _sign_on(chassis: Chassis, settings: GatewaySettings, vault: Vault, public_url: str) -> sso_routes.SignOn:
+    if not settings.oidc_issuer:
+        return sso_routes.SignOn(None)
+    follower = Follower(
+        chassis.database, chassis.peers, vault, Provider(chassis.session, settings, public_url)
+    )
+    chassis.lead(follower.follow_setup)
+    chassis.lead(follower.follow_provider)
+    return sso_routes.SignOn(follower)
 
 
 SERVICE = Service(
@@ -89,8 +122,11 @@ SERVICE = Service(
         starting.router,
         chat.router,
         sign_in_routes.router,
+        sso_routes.router,
+        terminals.router,
         change_routes.router,
         status.router,
+        audit_routes.router,
     ),
     migrations=Path(__file__).with_name("migrations"),
     websockets=True,

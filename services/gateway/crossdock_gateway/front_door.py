@@ -17,6 +17,8 @@ from crossdock_chassis.service import Chassis
 from crossdock_chassis.web import answer_to
 from crossdock_gateway import forwarding, public, tokens
 from crossdock_gateway.admitting import SIGNED_IN, Admitter, SignedIn
+from crossdock_gateway.audit import actions
+from crossdock_gateway.audit.recording import Auditor
 from crossdock_gateway.sign_in import tickets
 from crossdock_gateway.vault import Vault
 from crossdock_proto import routes
@@ -25,7 +27,6 @@ from crossdock_proto.browsers import PROOF_HEADER
 _FEEDS = (f"{routes.API}/events", f"{routes.API}/changes", f"{routes.API}/launchers/news")
 """A request under these stays open and carries news, so its caller is checked again and again."""
 _RECHECK_PERIOD = 2
-_SIGN_IN = f"{routes.API}/sign-in"
 _CREDENTIALS = frozenset({b"authorization", b"cookie", PROOF_HEADER.lower().encode()})
 _INERT = [
     (b"content-security-policy", b"sandbox; default-src 'none'"),
@@ -38,15 +39,18 @@ Admit = Callable[[], Awaitable[tuple[str, str | SignedIn]]]
 
 
 class FrontDoor:
-    def __init__(self, own_routes: ASGIApp, chassis: Chassis, admitter: Admitter, vault: Vault) -> None:
+    def __init__(
+        self, own_routes: ASGIApp, chassis: Chassis, admitter: Admitter, vault: Vault, auditor: Auditor
+    ) -> None:
         self._own_routes = own_routes
         self._chassis = chassis
         self._admitter = admitter
         self._vault = vault
+        self._auditor = auditor
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
-        signing_in = path == _SIGN_IN and scope["method"] == "POST"
+        signing_in = path in public.OPEN_POSTS and scope["method"] == "POST"
         if not path.startswith(f"{routes.API}/") or path in public.PATHS or signing_in:
             return await self._own_routes(scope, receive, send)
         try:
@@ -62,6 +66,12 @@ class FrontDoor:
             headers = [pair for pair in scope["headers"] if pair[0] not in _CREDENTIALS]
             scope = {**scope, "headers": [*headers, (b"authorization", f"Bearer {signed}".encode())]}
             guarded = _guarded(send, isinstance(basis, SignedIn), grant.disposition if grant else None)
+            if actions.is_change(scope["method"], scope["path"]):
+                who, browser = self._chassis.keys.verify(signed), isinstance(basis, SignedIn)
+                actor = self._auditor.actor(scope, who, _token_hash(basis), browser)
+                return await self._auditor.record(
+                    actor, scope, partial(self._pass, basis, scope, receive), guarded
+                )
             if scope["path"].startswith(_FEEDS):
                 return await self._while_admitted(admit, partial(self._pass, basis, scope, receive), guarded)
             return await self._pass(basis, scope, receive, guarded)
@@ -71,10 +81,9 @@ class FrontDoor:
     async def _pass(self, basis: str | SignedIn, scope: Scope, receive: Receive, send: Send) -> None:
         if (service := routes.owner(scope["path"])) != "gateway":
             return await self._forward(service, Request(scope, receive), send)
+        scope[tokens.PRESENTED] = _token_hash(basis)
         if isinstance(basis, SignedIn):
-            scope.update({tokens.PRESENTED: basis.token_sha256, SIGNED_IN: basis})
-        else:
-            scope[tokens.PRESENTED] = tokens.hashed(basis)
+            scope[SIGNED_IN] = basis
         return await self._own_routes(scope, receive, send)
 
     async def _while_admitted(
@@ -125,6 +134,10 @@ class FrontDoor:
                 raise Unavailable(f"{service} does not answer", "Try again shortly.") from None
 
         await forwarding.forward(request, send, ask, _NOT_PASSED_OUT)
+
+
+def _token_hash(basis: str | SignedIn) -> str:
+    return basis.token_sha256 if isinstance(basis, SignedIn) else tokens.hashed(basis)
 
 
 def _guarded(send: Send, for_browser: bool, disposition: bytes | None) -> Send:

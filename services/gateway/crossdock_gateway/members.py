@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from crossdock_chassis.database import Transaction
 from crossdock_chassis.dependencies import Admin, Anyone, Db, OtherServices, Viewer
 from crossdock_chassis.peers import Peers
-from crossdock_chassis.problems import NotFound
+from crossdock_chassis.problems import Conflict, NotFound
 from crossdock_gateway import rights
 from crossdock_proto import events
 from crossdock_proto.base import Page, Slug
@@ -20,18 +20,43 @@ async def require_team(peers: Peers, team: str) -> None:
     await peers.call("scheduler", "GET", f"{INTERNAL}/teams/{team}")
 
 
-async def admit(tx: Transaction, team: str, user: str, role: Role | None) -> Member:
+async def admit(
+    tx: Transaction, team: str, user: str, role: Role | None, from_groups: bool = False
+) -> Member:
     """With no role, a member keeps theirs and a newcomer becomes a plain member."""
-    stored = await tx.fetchval(
-        """INSERT INTO members VALUES ($1, $2, coalesce($3, 'member'))
-        ON CONFLICT (team, "user") DO UPDATE SET role = coalesce($3, members.role) RETURNING role""",
-        team,
-        user,
-        role,
+    row = await tx.fetchrow(
+        """INSERT INTO members VALUES ($1, $2, coalesce($3, 'member'), $4) ON CONFLICT (team, "user")
+        DO UPDATE SET role = coalesce($3, members.role), from_groups = $4 OR members.from_groups
+        WHERE $4 OR NOT members.from_groups OR coalesce($3, members.role) = members.role RETURNING role, from_groups""",
+        *(team, user, role, from_groups),
     )
-    member = Member(team=team, user=user, role=stored)
+    if row is None:
+        raise _decided_by_groups(team, user)
+    member = Member(team=team, user=user, **row)
     tx.emit(events.MEMBER_UPDATED, member, subject=user, team=team)
     return member
+
+
+async def remove(tx: Transaction, team: str, user: str) -> Member | None:
+    row = await tx.fetchrow('DELETE FROM members WHERE team = $1 AND "user" = $2 RETURNING *', team, user)
+    if row is None:
+        return None
+    await tx.execute(
+        """UPDATE tokens SET revoked_at = now()
+        WHERE team = $1 AND "user" = $2 AND revoked_at IS NULL AND NOT operator""",
+        team,
+        user,
+    )
+    member = Member.read(dict(row))
+    tx.emit(events.MEMBER_REMOVED, member, subject=user, team=team)
+    return member
+
+
+def _decided_by_groups(team: str, user: str) -> Conflict:
+    return Conflict(
+        f'the role of {user} in team "{team}" comes from their groups',
+        "Change their groups at the identity provider, or `single_sign_on` in the set-up file.",
+    )
 
 
 @router.get("/whoami")
@@ -66,13 +91,7 @@ async def remove_member(user: UserName, caller: Admin, db: Db, team: Slug | None
     rights.require_person(caller)
     team = rights.team_in_view(caller, team)
     async with db.transaction() as tx:
-        row = await tx.fetchrow('DELETE FROM members WHERE team = $1 AND "user" = $2 RETURNING *', team, user)
-        if row is None:
+        if (member := await remove(tx, team, user)) is None:
             raise NotFound(f'team "{team}" has no member "{user}"')
-        await tx.execute(
-            """UPDATE tokens SET revoked_at = now()
-            WHERE team = $1 AND "user" = $2 AND revoked_at IS NULL AND NOT operator""",
-            team,
-            user,
-        )
-        tx.emit(events.MEMBER_REMOVED, Member.read(dict(row)), subject=user, team=team)
+        if member.from_groups:
+            raise _decided_by_groups(team, user)

@@ -22,6 +22,8 @@ from crossdock_proto.routes import API, API_SERVICES
 router = APIRouter(tags=["about"])
 
 PATHS = frozenset(f"{API}/{name}" for name in ("info", "runner", "openapi.json", "docs"))
+OPEN_POSTS = frozenset(f"{API}/{name}" for name in ("sign-in", "sso/starts", "sso/returns", "logins"))
+"""The steps of signing in, which make their own checks and their own entries in the audit log."""
 
 _OPENAPI_PATIENCE = 10
 
@@ -32,11 +34,18 @@ TheRunner = Annotated[RunnerArchive, provided(RunnerArchive)]
 class PublicAddress:
     url: str
     authorities: str | None = None
+    single_sign_on: str | None = None
 
 
 @router.get(f"{API}/info")
 async def get_info(runner: TheRunner, address: Annotated[PublicAddress, provided(PublicAddress)]) -> Info:
-    return Info(version=__version__, runner=runner.digest, url=address.url, authorities=address.authorities)
+    return Info(
+        version=__version__,
+        runner=runner.digest,
+        url=address.url,
+        authorities=address.authorities,
+        single_sign_on=address.single_sign_on,
+    )
 
 
 @router.get(f"{API}/runner", response_class=Response)

@@ -13,6 +13,7 @@ from crossdock_chassis.loops import cancel
 from crossdock_chassis.problems import Refusal, Unavailable
 from crossdock_chassis.service import Chassis
 from crossdock_gateway import request_reading
+from crossdock_gateway.audit.sources import OVER_NATS
 from crossdock_gateway.front_door import FrontDoor
 from crossdock_proto.base import ErrorBody, Problem
 from crossdock_proto.requests import REPLY_PREFIX, REQUEST_SUBJECTS, TaskReceipt
@@ -95,6 +96,7 @@ async def _call(app: ASGIApp, post: request_reading.Post) -> TaskReceipt | Probl
     headers = post.headers | {"content-length": str(len(post.body))}
     scope = {
         "type": "http",
+        OVER_NATS: True,
         "method": "POST",
         "path": post.path,
         "raw_path": post.path.encode(),

@@ -1,19 +1,20 @@
 """Tokens: issued once, stored as hashes, revocable."""
 
 import hashlib
-from datetime import timedelta
-from typing import Annotated
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Annotated, NamedTuple
 
 from asyncpg import Record
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from crossdock_chassis import paging
-from crossdock_chassis.database import OUTBOX_KEY, Database
+from crossdock_chassis.database import OUTBOX_KEY, Database, Transaction
 from crossdock_chassis.dependencies import Db, Operator, OtherServices, Peer, Viewer, provided
 from crossdock_chassis.listings import Listing, Wait
 from crossdock_chassis.problems import Conflict, Forbidden
 from crossdock_chassis.service import Chassis
-from crossdock_gateway import members, rights
+from crossdock_gateway import members, rights, sponsors
 from crossdock_gateway.vault import Vault
 from crossdock_proto import events
 from crossdock_proto.base import Page, Slug, new_id, now
@@ -37,10 +38,21 @@ PRESENTED = "crossdock.token"
 
 _FIRST_OPERATOR = "admin"
 _INSERT = """
-INSERT INTO tokens (id, sha256, team, "user", cluster, operator, label, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING RETURNING *
+INSERT INTO tokens
+    (sha256, id, team, "user", cluster, operator, label, expires_at, sponsor, sponsor_team, sponsor_needs)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING RETURNING *
 """
 _HASHES = "SELECT sha256 AS key, id AS stamp, * FROM live_tokens WHERE cluster IS NULL"
+
+
+class Wanted(NamedTuple):
+    id: str
+    team: str
+    user: str | None
+    cluster: str | None
+    operator: bool
+    label: str
+    expires_at: datetime | None
 
 
 def hashed(token: str) -> str:
@@ -69,23 +81,36 @@ def identity_of(row: Record) -> Identity:
 async def install_operator(db: Database, token: str) -> None:
     """Let in the token from the gateway's settings. Once revoked, it stays so."""
     async with db.transaction() as tx:
-        values = (
-            new_id(),
-            hashed(token),
-            DEFAULT_TEAM,
-            _FIRST_OPERATOR,
-            None,
-            True,
-            "from the settings",
-            None,
-        )
-        if await tx.fetchrow(_INSERT, *values):
-            await members.admit(tx, DEFAULT_TEAM, _FIRST_OPERATOR, Role.ADMIN)
+        first = Wanted(new_id(), DEFAULT_TEAM, _FIRST_OPERATOR, None, True, "from the settings", None)
+        if await tx.fetchrow(_INSERT, hashed(token), *first, *sponsors.Sponsor()):
+            with suppress(Conflict):  # The name has gone to a person of single sign-on.
+                await members.admit(tx, DEFAULT_TEAM, _FIRST_OPERATOR, Role.ADMIN)
+
+
+async def issue(tx: Transaction, wanted: Wanted, token: str, maker_sha256: str) -> Record | None:
+    """None if it exists."""
+    sponsor = await sponsors.for_token(tx, maker_sha256, wanted.team, wanted.user, wanted.operator)
+    if row := await tx.fetchrow(_INSERT, hashed(token), *wanted, *sponsor):
+        tx.emit(events.TOKEN_CREATED, Token.read(dict(row)), subject=wanted.id, team=wanted.team)
+    return row
+
+
+async def revoke(tx: Transaction, token_id: str) -> Token:
+    query = "UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING *"
+    [row] = await tx.fetch(query, token_id)
+    token = Token.read(dict(row))
+    tx.emit(events.TOKEN_REVOKED, token, subject=token_id, team=token.team)
+    return token
 
 
 @router.post(f"{API}/tokens", status_code=201)
 async def create_token(
-    body: NewToken, caller: Viewer, db: Db, peers: OtherServices, vault: Annotated[Vault, provided(Vault)]
+    body: NewToken,
+    caller: Viewer,
+    request: Request,
+    db: Db,
+    peers: OtherServices,
+    vault: Annotated[Vault, provided(Vault)],
 ) -> IssuedToken:
     rights.check_new_token(caller, body)
     team = rights.team_in_view(caller, body.team)
@@ -97,11 +122,10 @@ async def create_token(
     token = vault.token(body.id, f"{caller.team}/{caller.name}/{caller.operator}/{body.model_dump_json()}")
     expires_at = None if body.expires_in is None else now() + timedelta(seconds=body.expires_in)
     async with db.transaction() as tx:
-        values = (body.id, hashed(token), team, user, body.cluster, body.operator, body.label, expires_at)
-        if row := await tx.fetchrow(_INSERT, *values):
+        wanted = Wanted(body.id, team, user, body.cluster, body.operator, body.label, expires_at)
+        if row := await issue(tx, wanted, token, request.scope.get(PRESENTED, "")):
             if user:
                 await members.admit(tx, team, user, body.role)
-            tx.emit(events.TOKEN_CREATED, Token.read(dict(row)), subject=body.id, team=team)
         else:
             recent = "SELECT * FROM tokens WHERE sha256 = $1 AND created_at > now() - interval '10 minutes'"
             row = await tx.fetchrow(recent, hashed(token))
@@ -133,12 +157,9 @@ async def revoke_token(token_id: str, caller: Viewer, db: Db, team: Slug | None 
     team = rights.team_in_view(caller, team)
     token_id = await paging.resolve_id(db, "tokens", "token", team, token_id)
     async with db.transaction() as tx:
-        revoke = "UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING *"
-        [row] = await tx.fetch(revoke, token_id)
-        token = Token.read(dict(row))
+        token = await revoke(tx, token_id)
         if not rights.may_revoke(caller, token):
             raise Forbidden(f"token {token_id} is not yours to revoke")
-        tx.emit(events.TOKEN_REVOKED, token, subject=token_id, team=team)
     return token
 
 

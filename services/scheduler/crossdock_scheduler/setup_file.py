@@ -197,6 +197,11 @@ def _broken_references(setup: Setup) -> Iterator[tuple[Place, str]]:
                 if any("," in known and known.startswith(granted) for known in setup.queues):
                     fault += " Within [ ], put a name that has a comma in quotes."
                 yield ("teams", name, "queues", index), fault
+    for name in setup.single_sign_on.teams.keys() - setup.teams.keys():
+        yield (
+            ("single_sign_on", "teams", name),
+            f'team "{name}" does not exist{suggestion(name, setup.teams)}',
+        )
 
 
 def _broken_targets(setup: Setup, name: str, queue: Queue) -> Iterator[tuple[Place, str]]:

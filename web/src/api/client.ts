@@ -6,7 +6,7 @@ import { proof, setProof } from "./proof";
 import type { paths } from "./schema";
 import type { Filled } from "./types";
 
-const SIGN_IN = "/api/v1/sign-in";
+const SIGN_IN = /\/api\/v1\/(sign-in|sso\/returns)$/;
 
 /** `fetch` as the signed-in user, for bytes and streams. Anything but success throws an `ApiError`. */
 export async function request(target: Request | string, init?: RequestInit): Promise<Response> {
@@ -18,7 +18,7 @@ export async function request(target: Request | string, init?: RequestInit): Pro
     throw new ApiError(0, "Crossdock does not answer", "Check your connection, and that it is running.");
   });
   if (response.ok) return response;
-  const signingIn = asked.method === "POST" && asked.url.endsWith(SIGN_IN);
+  const signingIn = asked.method === "POST" && SIGN_IN.test(asked.url);
   if (response.status === 401 && !signingIn && proof() === held) setProof(null, { refused: true });
   throw await refusalIn(response);
 }

@@ -24,13 +24,16 @@ import {
   IconSettings,
   IconSitemap,
   IconSun,
+  IconUsers,
   type Icon,
 } from "@tabler/icons-react";
-import { NavLink } from "react-router";
+import { NavLink, useLocation, useNavigate } from "react-router";
 
-import { request } from "@/api/client";
+import { answer, api, request } from "@/api/client";
 import { useMe } from "@/api/me";
 import { setProof } from "@/api/proof";
+import { useLive } from "@/api/queries";
+import { switchTeam } from "@/api/signOn";
 import { useAction } from "@/ui/actions";
 
 import { Brand } from "./Brand";
@@ -105,6 +108,7 @@ function Account() {
         </UnstyledButton>
       </Menu.Target>
       <Menu.Dropdown>
+        <Teams />
         {SCHEMES.map(([scheme, label, Picture]) => (
           <Menu.Item
             key={scheme}
@@ -121,5 +125,38 @@ function Account() {
         </Menu.Item>
       </Menu.Dropdown>
     </Menu>
+  );
+}
+
+/** For a person whose groups give them several. */
+function Teams() {
+  const me = useMe();
+  const navigate = useNavigate();
+  const area = useLocation().pathname.split("/")[1] ?? "";
+  const choices = useLive({
+    key: ["team-choices"],
+    on: { access: true },
+    read: (signal) => answer(api.GET("/api/v1/sso/teams", { signal })),
+  }).data?.items;
+  // The record in view is the other team's, so the switch leads to its list.
+  const choose = useAction(switchTeam, { then: () => navigate(area === "compare" ? "/tasks" : `/${area}`) });
+  if (!choices || choices.length < 2) return null;
+  return (
+    <>
+      <Menu.Label>Team</Menu.Label>
+      <Box mah="50vh" style={{ overflowY: "auto" }}>
+        {choices.map(({ team }) => (
+          <Menu.Item
+            key={team}
+            leftSection={<IconUsers size={16} />}
+            rightSection={team === me.team && <IconCheck size={14} />}
+            onClick={() => team !== me.team && choose.mutate(team)}
+          >
+            {team}
+          </Menu.Item>
+        ))}
+      </Box>
+      <Menu.Divider />
+    </>
   );
 }

@@ -1,16 +1,16 @@
-import { Button, Code, PasswordInput, Stack, Text, Title } from "@mantine/core";
-import { useDocumentTitle } from "@mantine/hooks";
+import { Button, Code, Divider, PasswordInput, Stack, Text } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
 import { Link, Navigate, useLocation, useNavigate, useSearchParams } from "react-router";
 
-import { request } from "@/api/client";
+import { answer, api, request } from "@/api/client";
 import { hasLapsed, setProof, useProof } from "@/api/proof";
+import { useLive } from "@/api/queries";
+import { leaveForProvider } from "@/api/signOn";
 import { Loading } from "@/ui/Loaded";
 import { ErrorNotice, Notice } from "@/ui/Notice";
-import { Section } from "@/ui/Section";
 
-import { Brand } from "./Brand";
+import { Doorway } from "./Doorway";
 
 async function signIn(body: { link: string } | { token: string }) {
   const response = await request("/api/v1/sign-in", {
@@ -22,13 +22,15 @@ async function signIn(body: { link: string } | { token: string }) {
 }
 
 export default function SignInPage() {
-  useDocumentTitle("Sign in · Crossdock");
   const signedIn = useProof() !== null;
   const [token, setToken] = useState("");
   const [query] = useSearchParams();
   const { hash, search } = useLocation();
   const navigate = useNavigate();
   const { mutate, isPending, error, variables } = useMutation({ mutationFn: signIn, gcTime: 0 });
+  const info = useLive({ key: ["info"], read: (signal) => answer(api.GET("/api/v1/info", { signal })) });
+  const provider = info.data?.single_sign_on;
+  const leave = useMutation({ mutationFn: leaveForProvider });
   const link = new URLSearchParams(hash.slice(1)).get("link");
 
   useEffect(() => {
@@ -42,47 +44,51 @@ export default function SignInPage() {
   if (link || (isPending && "link" in variables)) return <Loading />;
   if (signedIn && !error && !isPending) return <Navigate to={next} replace />;
   return (
-    <Stack component="main" maw={420} mx="auto" pt="16vh" px="md">
-      <Brand />
-      <Section>
-        <Stack
-          component="form"
-          p="xs"
-          onSubmit={(event) => {
-            event.preventDefault();
-            mutate({ token: token.trim() });
-          }}
-        >
-          <Title order={1}>Sign in</Title>
-          {hasLapsed() && (
-            <Notice tone="wait" title="Your sign-in has ended">
-              It ran out, its token was revoked, or you left the team.
-            </Notice>
-          )}
-          <Text c="dimmed">
-            Run <Code>crossdock ui</Code> for a link that signs you in, or paste a token from one of your
-            team's admins.
-          </Text>
-          <PasswordInput
-            label="Token"
-            placeholder="cdk_…"
-            required
-            withAsterisk={false}
-            autoComplete="current-password"
-            value={token}
-            onChange={(event) => setToken(event.currentTarget.value)}
-          />
-          <ErrorNotice error={error} />
-          <Button type="submit" loading={isPending}>
-            Sign in
+    <Doorway title="Sign in">
+      {hasLapsed() && (
+        <Notice tone="wait" title="Your sign-in has ended">
+          It ran out, its token was revoked, or you left the team.
+        </Notice>
+      )}
+      {provider && (
+        <>
+          <Button loading={leave.isPending} onClick={() => leave.mutate(next)}>
+            Sign in with {provider}
           </Button>
-          {signedIn && (
-            <Button component={Link} to={next} variant="default">
-              Go on as you were signed in
-            </Button>
-          )}
-        </Stack>
-      </Section>
-    </Stack>
+          <ErrorNotice error={leave.error} />
+          <Divider label="or" />
+        </>
+      )}
+      <Stack
+        component="form"
+        onSubmit={(event) => {
+          event.preventDefault();
+          mutate({ token: token.trim() });
+        }}
+      >
+        <Text c="dimmed">
+          Run <Code>crossdock ui</Code> for a link that signs you in, or paste a token from one of your team's
+          admins.
+        </Text>
+        <PasswordInput
+          label="Token"
+          placeholder="cdk_…"
+          required
+          withAsterisk={false}
+          autoComplete="current-password"
+          value={token}
+          onChange={(event) => setToken(event.currentTarget.value)}
+        />
+        <ErrorNotice error={error} />
+        <Button type="submit" variant={provider ? "default" : "filled"} loading={isPending}>
+          Sign in
+        </Button>
+        {signedIn && (
+          <Button component={Link} to={next} variant="default">
+            Go on as you were signed in
+          </Button>
+        )}
+      </Stack>
+    </Doorway>
   );
 }

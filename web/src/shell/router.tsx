@@ -27,6 +27,7 @@ const PAGES: Record<string, () => Promise<{ default: ComponentType }>> = {
   "sweeps/:id": () => import("@/pages/sweeps/SweepPage"),
   "orchestration/:tab?": () => import("@/pages/orchestration/OrchestrationPage"),
   "settings/:tab?": () => import("@/pages/settings/SettingsPage"),
+  login: () => import("./LoginPage"),
 };
 
 const lazily = (load: () => Promise<{ default: ComponentType }>) => async () => ({
@@ -39,6 +40,7 @@ export const router = createBrowserRouter([
     HydrateFallback: () => null,
     children: [
       { path: "sign-in", lazy: lazily(() => import("./SignInPage")) },
+      { path: "sign-in/return", lazy: lazily(() => import("./ReturnPage")) },
       {
         Component: Shell,
         children: [

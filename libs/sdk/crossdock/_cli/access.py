@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import stat
 import sys
 from pathlib import Path
 from typing import Annotated, Optional
@@ -10,7 +11,7 @@ import typer
 
 from crossdock import _credentials, _sending
 from crossdock._api import Api, Record, default_api, new_id
-from crossdock._cli import output
+from crossdock._cli import browser_login, output
 from crossdock._cli.output import JsonFlag
 from crossdock._keys import KEY_PREFIX
 from crossdock.errors import Invalid
@@ -46,18 +47,35 @@ def _identity(caller: Record) -> str:
     return f'{caller["name"]}, {caller["role"]} of team "{caller["team"]}"{operator}'
 
 
+def _piped_in() -> bool:
+    return not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+
+
+def _token_for(api: Api, sso: Optional[bool]) -> str:
+    if sso is None and not _piped_in():
+        sso = bool(api.get("/info").get("single_sign_on"))
+    return browser_login.token_from(api) if sso else read_hidden("Token").strip()
+
+
 def login(
     url: Annotated[str, typer.Argument(help="The gateway's address.")],
     ca_file: Annotated[
         Optional[Path],
         typer.Option(envvar="CROSSDOCK_CA_FILE", help="A private certificate authority, as PEM."),
     ] = None,
+    sso: Annotated[
+        Optional[bool],
+        typer.Option(
+            "--sso/--token",
+            help="Through a browser, or with a token from a prompt or a pipe. "
+            "Default: a browser, if the gateway has single sign-on and no token is piped in.",
+        ),
+    ] = None,
 ) -> None:
-    """Save an address and a token, which is read from a prompt or from standard input."""
+    """Log in, and save the address and a token."""
     address = (url if "://" in url else f"https://{url}").rstrip("/")
-    credentials = _credentials.Credentials(
-        address, read_hidden("Token").strip(), str(ca_file.resolve()) if ca_file else None
-    )
+    stranger = _credentials.Credentials(address, "", str(ca_file.resolve()) if ca_file else None)
+    credentials = stranger._replace(token=_token_for(Api(stranger, patience=0), sso))
     caller = Api(credentials, patience=0).get("/whoami")
     output.note(f"Logged in as {_identity(caller)}. Saved in {_credentials.save(credentials)}.")
     if os.environ.get("CROSSDOCK_TOKEN"):
@@ -142,7 +160,7 @@ def revoke_token(
 def list_members(team: Team = None, as_json: JsonFlag = False) -> None:
     """List the team's members."""
     found = list(default_api().pages("/members", {"team": team}))
-    rows = ((member["user"], member["role"]) for member in found)
+    rows = ((member["user"], member["role"] + " (from groups)" * member["from_groups"]) for member in found)
     return (
         output.print_json(found)
         if as_json

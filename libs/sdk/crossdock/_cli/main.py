@@ -9,6 +9,7 @@ import typer
 
 from crossdock._cli import (
     access,
+    audit,
     dataset,
     dead_letters,
     doctor,
@@ -66,6 +67,7 @@ def make_app() -> typer.Typer:
         status.status,
     ):
         app.command()(command)
+    app.command()(audit.audit)
     sessions.add_to(task.app)
     joining.add_to(setup.clusters)
     groups = {

@@ -59,8 +59,8 @@ def usage(
     query = {
         "by": dimensions or None,
         "period": period,
-        "since": _moment("--since", since),
-        "until": _moment("--until", until),
+        "since": moment_of("--since", since),
+        "until": moment_of("--until", until),
         "team": team,
         "user": user,
         "project": project,
@@ -138,7 +138,7 @@ def _grouping(by: list[str], period: Optional[str]) -> tuple[list[str], Optional
     return [word for word in words if word in _DIMENSIONS], next(iter(periods), None)
 
 
-def _moment(option: str, text: Optional[str]) -> Optional[str]:
+def moment_of(option: str, text: Optional[str]) -> Optional[str]:
     if text is None:
         return None
     text = text.strip()

@@ -8,10 +8,10 @@ from crossdock_chassis.dependencies import Anyone, Db, provided
 from crossdock_chassis.problems import Forbidden, Unauthenticated
 from crossdock_gateway import tokens
 from crossdock_gateway.admitting import SIGNED_IN, SignedIn
+from crossdock_gateway.audit.recording import TheAuditor
 from crossdock_gateway.public import PublicAddress
-from crossdock_gateway.sign_in import browser, store, tickets
+from crossdock_gateway.sign_in import browser, opening, store, tickets
 from crossdock_gateway.vault import Vault
-from crossdock_proto.base import now
 from crossdock_proto.browsers import NewSignIn, NewTicket, SignIn, SignInLink, Ticket
 from crossdock_proto.identity import TOKEN_PREFIX
 from crossdock_proto.routes import API
@@ -44,24 +44,22 @@ async def create_sign_in_link(_: Anyone, request: Request, db: Db, public: Publi
 
 
 @router.post("/sign-in")
-async def sign_in(body: NewSignIn, request: Request, response: Response, db: Db, public: Public) -> SignIn:
+async def sign_in(
+    body: NewSignIn, request: Request, response: Response, db: Db, public: Public, auditor: TheAuditor
+) -> SignIn:
     """Needs no Authorization. Sets a cookie that holds for 14 days, and no longer than the token."""
     browser.require_own_page(request.headers, public.url)
-    name = browser.cookie_name(request.headers, public.url)
+    told = {"with": "link" if body.token is None else "token"}
     async with db.transaction() as tx:
         if body.token is not None:
             token = await store.members_token(tx, tokens.hashed(body.token))
         else:
             token = await store.spend_link(tx, body.link or "")
-        if token is None:
-            raise _refusal(body.token)
-        replaced = [value for each, value in browser.cookies_in(request.headers) if each == name]
-        await store.end(tx, [tokens.hashed(value) for value in replaced])
-        cookie, proof, expires_at = await store.add(tx, token)
-    seconds = round((expires_at - now()).total_seconds())
-    response.headers["Set-Cookie"] = browser.set_cookie(name, cookie, seconds)
-    response.headers["Cache-Control"] = "no-store"
-    return SignIn(proof=proof, expires_at=expires_at)
+        if token is not None:
+            await opening.record(tx, token, auditor.actor(request.scope, None, None, browser=True), told)
+            return await opening.sign_in(tx, token, request, response, public.url)
+    await auditor.refused_sign_in(request.scope, told, refusal := _refusal(body.token))
+    raise refusal
 
 
 def _refusal(token: str | None) -> Unauthenticated:

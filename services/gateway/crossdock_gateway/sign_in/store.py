@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from crossdock_chassis.database import Database, Queries
+from crossdock_chassis.problems import Unauthenticated
 from crossdock_gateway import tokens
 from crossdock_proto.identity import Identity
 
@@ -63,16 +64,25 @@ async def add_link(db: Queries, token: Basis) -> tuple[str, datetime]:
     return link, await db.fetchval(_ADD_LINK, tokens.hashed(link), token.id, token.expires_at, LINK_LIFE)
 
 
-async def add(db: Queries, token: Basis) -> tuple[str, str, datetime]:
+async def add(db: Queries, token: Basis, life: timedelta) -> tuple[str, str, datetime]:
     """The cookie, the proof, and when they end."""
     cookie, proof = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
     await db.execute(_PRUNE.format(table="sign_ins", key="proof_sha256"), token.id, MOST_PER_TOKEN - 1)
     hashes = tokens.hashed(proof), tokens.hashed(cookie)
-    return cookie, proof, await db.fetchval(_ADD, *hashes, token.id, token.expires_at, LIFE)
+    return cookie, proof, await db.fetchval(_ADD, *hashes, token.id, token.expires_at, life)
 
 
 async def end(db: Queries, cookie_hashes: list[str]) -> None:
     await db.execute("DELETE FROM sign_ins WHERE cookie_sha256 = ANY($1)", cookie_hashes)
+
+
+async def take_over(db: Queries, cookie_sha256: str) -> timedelta:
+    """Ends a sign-in, and returns the time that it had left."""
+    query = "DELETE FROM sign_ins WHERE cookie_sha256 = $1 RETURNING expires_at - now()"
+    left: timedelta | None = await db.fetchval(query, cookie_sha256)
+    if left is None:
+        raise Unauthenticated("this browser's sign-in has just ended")
+    return left
 
 
 async def holders(db: Database, proof_hashes: list[str]) -> list[Holder | None]:

@@ -5,10 +5,11 @@ import hashlib
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from crossdock_chassis.dependencies import Caller, Db, Operator, Peer, Viewer, provided
 from crossdock_chassis.problems import Forbidden, Invalid, suggestion
+from crossdock_proto.audit import DRY_RUN_HEADER
 from crossdock_proto.base import Page
 from crossdock_proto.engines import Engine
 from crossdock_proto.resources import Resources
@@ -24,6 +25,7 @@ from crossdock_proto.setup import (
     SetupResult,
     SetupText,
 )
+from crossdock_proto.single_sign_on import SignOnRules
 from crossdock_proto.volumes import VolumeView
 from crossdock_scheduler import setup_changes, setup_file
 from crossdock_scheduler.policy.room import Survey
@@ -58,7 +60,9 @@ async def get_setup_file(_: Operator, db: Db) -> SetupText:
 
 
 @router.put("/setup")
-async def apply_setup(body: SetupFile, caller: Operator, db: Db, setup: Setups) -> SetupResult:
+async def apply_setup(
+    body: SetupFile, caller: Operator, db: Db, setup: Setups, response: Response
+) -> SetupResult:
     """Replace the whole set-up. A bad file changes nothing."""
     parsed, warnings = await asyncio.to_thread(setup_file.review, body.text, setup.local)
     after = setup_file.with_built_ins(parsed, setup.local)
@@ -70,6 +74,8 @@ async def apply_setup(body: SetupFile, caller: Operator, db: Db, setup: Setups) 
         await setups.check_jobs(tx, before.setup, after)
         in_force = before if body.dry_run else await setup.apply(tx, body.text, parsed, caller.name)
     changes = await asyncio.to_thread(setup_changes.between, before.setup, after)
+    if body.dry_run:
+        response.headers[DRY_RUN_HEADER] = "true"
     return SetupResult(**dict(in_force), changes=changes, warnings=warnings)
 
 
@@ -169,6 +175,24 @@ async def list_own_engines(_: Peer, db: Db, setup: Setups) -> Page[Engine]:
     """Those of the set-up file."""
     engines = (await setup.current(db)).engines
     return Page(items=[engine.model_copy(update={"name": name}) for name, engine in engines.items()])
+
+
+@internal.get("/sign-on-rules", response_model=SignOnRules)
+async def get_sign_on_rules(
+    _: Peer, db: Db, setup: Setups, unless: int | None = None
+) -> SignOnRules | Response:
+    """No content if the revision is `unless`."""
+    if (applied := await setup.applied(db)).revision == unless:
+        return Response(status_code=204)
+    mapped = {
+        member.partition("/")[2]
+        for cluster in applied.setup.clusters.values()
+        if cluster.kind == "slurm" and cluster.run_as
+        for member in cluster.run_as.users
+    }
+    return SignOnRules(
+        revision=applied.revision, single_sign_on=applied.setup.single_sign_on, unix_users=sorted(mapped)
+    )
 
 
 @internal.get("/teams/{team}", status_code=204)

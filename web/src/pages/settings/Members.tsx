@@ -66,7 +66,7 @@ export function Members() {
                 columns={[
                   {
                     title: "Member",
-                    cell: ({ user }) => (
+                    cell: ({ user, from_groups }) => (
                       <Group gap="xs" wrap="nowrap">
                         <Avatar size={26} color="brand" aria-hidden>
                           {[...user][0]?.toUpperCase()}
@@ -75,14 +75,15 @@ export function Members() {
                           {user}
                         </Text>
                         {isMe(user) && <Badge color="gray">you</Badge>}
+                        {from_groups && <Badge color="gray">from groups</Badge>}
                       </Group>
                     ),
                   },
                   {
                     title: "Role",
                     width: 130,
-                    cell: ({ user, role }) =>
-                      me.isAdmin ? (
+                    cell: ({ user, role, from_groups }) =>
+                      me.isAdmin && !from_groups ? (
                         <Select
                           aria-label={`Role of ${user}`}
                           size="xs"
@@ -108,7 +109,7 @@ export function Members() {
                   me.isAdmin && {
                     title: "Actions",
                     head: null,
-                    cell: ({ user }) => (
+                    cell: ({ user, from_groups }) => (
                       <Group gap="xs" justify="flex-end" wrap="nowrap">
                         <Button
                           variant="default"
@@ -121,6 +122,7 @@ export function Members() {
                         <Button
                           variant="default"
                           size="xs"
+                          disabled={from_groups}
                           aria-label={`Remove ${user}`}
                           onClick={() => ask({ to: "remove", user })}
                         >

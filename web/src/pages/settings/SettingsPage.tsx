@@ -6,13 +6,14 @@ import { NoSuchPage } from "@/shell/Broken";
 import { Page } from "@/ui/Page";
 import { RouteTabs } from "@/ui/RouteTabs";
 
+import { Audit } from "./Audit";
 import { Members } from "./Members";
 import { Policy } from "./Policy";
 import { Secrets } from "./Secrets";
 import { Tokens } from "./Tokens";
 import { Webhooks } from "./Webhooks";
 
-const TABS: Record<string, ComponentType> = { Tokens, Secrets, Webhooks, Members, Policy };
+const TABS: Record<string, ComponentType> = { Tokens, Secrets, Webhooks, Members, Policy, Audit };
 
 export default function SettingsPage() {
   const { tab } = useParams();
@@ -27,7 +28,9 @@ export default function SettingsPage() {
     >
       <RouteTabs
         label="Settings"
-        tabs={Object.keys(TABS).map((label) => ({ label, to: `/settings/${label.toLowerCase()}` }))}
+        tabs={Object.keys(TABS)
+          .filter((label) => me.isAdmin || label !== "Audit")
+          .map((label) => ({ label, to: `/settings/${label.toLowerCase()}` }))}
       />
       <Tab />
     </Page>
