@@ -219,7 +219,9 @@ async def test_the_test_switch_holds_events_back(pair):
         assert await source.database.fetchval("SELECT now() - created_at >= interval '0.3 s' FROM outbox")
 
 
-async def test_migrations_run_once_when_replicas_start_together_and_an_older_release_is_refused(pair):
+async def test_migrations_run_once_when_replicas_start_together_and_bar_an_older_release_only_by_saying_so(
+    pair,
+):
     later = pair.folder / "0002_first_number.sql"
     later.write_text("INSERT INTO numbers (value) VALUES (7)")
 
@@ -228,6 +230,15 @@ async def test_migrations_run_once_when_replicas_start_together_and_an_older_rel
             return await kept(source, 1)
 
     assert await asyncio.gather(*(start() for _ in range(4))) == [[7]] * 4
+    later.unlink()
+    assert await start() == [7]
+
+    later.write_text("")
+    breaking = pair.folder / "0003_no_position.sql"
+    breaking.write_text("-- needs: 2\nALTER TABLE numbers ALTER value SET NOT NULL")
+    await start()
+    breaking.unlink()
+    await start()
     later.unlink()
     with pytest.raises(BadSettings, match="a later release"):
         await start()

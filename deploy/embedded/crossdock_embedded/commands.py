@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Optional
+from typing import Annotated, Optional, Union
 
 import typer
 
@@ -148,6 +148,63 @@ def credentials(
     except BadSettings as error:
         raise Invalid(str(error)) from None
     note(made.summary())
+
+
+CredentialsOption = Annotated[
+    Optional[Path],
+    typer.Option(
+        "--credentials",
+        metavar="DIR",
+        help="In place of --home, for services run one by one: the folder from `crossdock credentials`. "
+        "Postgres and the file store are then those of the model-registry's CROSSDOCK_* variables.",
+    ),
+]
+
+
+def _installation(home: Optional[Path], credentials: Optional[Path]) -> Union[Home, Path]:
+    if home and credentials:
+        raise Invalid("give --home or --credentials, not both")
+    return credentials or _home(home)
+
+
+@app.command(rich_help_panel=_PANEL)
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, or - for standard output.")],
+    home: HomeOption = None,
+    credentials: CredentialsOption = None,
+    files: Annotated[
+        bool, typer.Option(help="Leave the file store out if it has backups of its own.")
+    ] = True,
+) -> None:
+    """Write the database, the keys and the file store to one file, while Crossdock runs. It holds secrets."""
+    with _needing("model-registry" if credentials else "server"):
+        from crossdock_embedded.backups import running
+
+        running.back_up(file, _installation(home, credentials), files)
+
+
+@app.command(rich_help_panel=_PANEL)
+def restore(
+    file: Annotated[Path, typer.Argument(help="From `crossdock backup`, or - for standard input.")],
+    home: HomeOption = None,
+    credentials: CredentialsOption = None,
+    check: Annotated[bool, typer.Option("--check", help="Only read the backup through.")] = False,
+    keys_only: Annotated[
+        bool, typer.Option("--keys-only", help="Only put its keys in --credentials.")
+    ] = False,
+) -> None:
+    """Fill an empty, stopped installation from a backup."""
+    if keys_only and (home or not credentials):
+        raise Invalid("--keys-only goes with --credentials")
+    with _needing("model-registry" if credentials or check else "server"):
+        from crossdock_embedded.backups import running
+
+        if check:
+            running.check(file)
+        elif keys_only and credentials:
+            running.restore_keys(file, credentials)
+        else:
+            running.restore(file, _installation(home, credentials))
 
 
 launcher = typer.Typer(help="Serve a cluster from another machine, such as a login node.")

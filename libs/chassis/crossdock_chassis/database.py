@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from crossdock_chassis.deferring import Deferred
 from crossdock_chassis.dialing import distrust
-from crossdock_chassis.migrating import migrate
+from crossdock_chassis.migrating import components, migrate
 from crossdock_chassis.problems import TooLarge
 from crossdock_chassis.settings import BadSettings
 from crossdock_chassis.telemetry import Telemetry
@@ -33,6 +33,7 @@ DATABASE_DOWN = (
     asyncpg.InsufficientResourcesError,
     asyncpg.TransactionRollbackError,
     asyncpg.InterfaceError,
+    asyncpg.InvalidCachedStatementError,  # Another replica has migrated the schema.
 )
 """Errors after which the same statement may work later."""
 
@@ -189,8 +190,7 @@ async def open_database(
     pool = await _connect(url, service)
     try:
         async with pool.acquire() as connection:
-            folders = {"chassis": Path(__file__).with_name("migrations"), service: migrations}
-            await migrate(connection, schema_of(service), folders)
+            await migrate(connection, schema_of(service), components(service, migrations))
         yield Database(pool, service, telemetry)
     finally:
         pool.terminate()

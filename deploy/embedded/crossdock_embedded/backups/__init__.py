@@ -1,0 +1,1 @@
+"""`crossdock backup` and `restore`. They need only the extra `model-registry`."""
