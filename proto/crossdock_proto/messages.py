@@ -10,7 +10,7 @@ STREAM = "CROSSDOCK"
 STREAM_SUBJECTS = ("crossdock.v1.from.>",)
 """One pattern, since NATS 2.9 wants a consumer's filter to lie within one."""
 SERVICE_INBOX = "crossdock.v1.inbox"
-"""Under it each service takes JetStream's replies and deliveries. Senders of requests have the usual `_INBOX`."""
+"""Under it each service takes JetStream's replies. Senders of requests have the usual `_INBOX`."""
 STREAM_WANTED = "crossdock.v1.stream-wanted"
 """A service has found that the stream is not there."""
 
@@ -80,6 +80,15 @@ def source_subjects(source: str) -> str:
 
 def resend_subject(source: str) -> str:
     return f"crossdock.v1.resend.{source}"
+
+
+def consumer_wanted(service: str, source: str) -> str:
+    """A service has found that its consumer of the source is not there."""
+    return f"crossdock.v1.consumer-wanted.{service}.{source}"
+
+
+def delivery_subject(service: str, source: str) -> str:
+    return f"crossdock.v1.delivery.{service}.{source}"
 
 
 def resent_subject(source: str, consumer: str, nonce: str) -> str:

@@ -173,7 +173,7 @@ def refusals_of_services(nats_log):
     refusals = re.findall(
         r'Violation - User "([^"]+)", (Subject "[^"]+")', nats_log.read_text(errors="replace")
     )
-    return {(user, subject) for user, subject in refusals if user in bus_rights.SERVICES}
+    return {(user, subject) for user, subject in refusals if user.partition(".")[0] in bus_rights.SERVICES}
 
 
 @contextmanager

@@ -38,20 +38,21 @@ class Parts:
     def url(self, part):
         return f"https://localhost:{self.ports[part]}"
 
-    def nats_url(self, user):
+    def nats_url(self, user, node="nats"):
         file = f"{user}/nats.password" if user in bus_rights.SERVICES else f"nats/{user}.password"
-        return f"tls://{user}:{self.secret(file)}@localhost:{self.ports['nats']}"
+        return f"tls://{user}:{self.secret(file)}@localhost:{self.ports[node]}"
 
-    def start_nats(self):
-        own, folder = self.credentials / "nats", self.home.folder("nats")
+    def start_nats(self, node="nats", more=""):
+        own, folder = self.credentials / "nats", self.home.folder(node)
         shutil.copy(own / "users.conf", folder)
         (folder / "nats.conf").write_text(f"""
-            listen: 127.0.0.1:{self.ports["nats"]}
+            listen: 127.0.0.1:{self.ports[node]}
             tls {{ cert_file: "{own}/tls.crt", key_file: "{own}/tls.key", timeout: 30 }}
             jetstream {{ store_dir: "{folder}", max_file_store: 2GB }}
             include users.conf
+            {more}
         """)
-        self._start(Daemon(self.home, "nats", [shutil.which("nats-server"), "-c", folder / "nats.conf"]))
+        self._start(Daemon(self.home, node, [shutil.which("nats-server"), "-c", folder / "nats.conf"]))
 
     def start_postgres(self):
         self._state = addresses.State(

@@ -89,7 +89,7 @@ def test_events_flow_again_once_all_of_jetstreams_storage_is_deleted(parts, user
     wait_until(
         lambda: any(each["subject"] == task_id for each in user.api.get("/events")["items"]), timeout=90
     )
-    consumers = parts.home.path / "nats/jetstream/$G/streams/CROSSDOCK/obs"
+    consumers = parts.home.path / "nats/jetstream/CROSSDOCK/streams/CROSSDOCK/obs"
     wanted = sum(len(rights.consumes) for rights in bus_rights.SERVICES.values())
     wait_until(lambda: len(list(consumers.glob("*"))) == wanted, timeout=90)
     assert not refusals_of_services(parts.home.log("nats"))

@@ -26,7 +26,7 @@ def configure(home: Home, state: State) -> Path:
     folder = home.folder("nats")
     config = {
         "listen": f"127.0.0.1:{state.ports['nats']}",
-        "authorization": {"users": bus_rights.users(state.nats_password_of)},
+        "accounts": bus_rights.accounts(state.nats_password_of),
         "jetstream": {"store_dir": str(folder), "max_file_store": 2**31},
     }
     write_private(folder / "nats.conf", json.dumps(config, indent=2, ensure_ascii=False))

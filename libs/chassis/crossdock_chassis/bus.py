@@ -2,19 +2,20 @@
 
 import asyncio
 import logging
-import re
 import secrets
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import nats.errors
 import nats.js.errors
+from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
-from nats.js.api import AckPolicy, ConsumerConfig, StreamConfig
+from nats.js.api import DEFAULT_PREFIX, AckPolicy, ConsumerConfig, StreamConfig
 
 from crossdock_chassis import bus_rights, nats_client
 from crossdock_chassis.dialing import Dialer, distrust, in_words
@@ -22,6 +23,8 @@ from crossdock_proto.messages import (
     STREAM,
     STREAM_SUBJECTS,
     STREAM_WANTED,
+    consumer_wanted,
+    delivery_subject,
     resend_subject,
     resent_subject,
     source_subjects,
@@ -31,94 +34,79 @@ log = logging.getLogger(__name__)
 
 BUS_ERRORS = (nats.errors.Error, TimeoutError)
 _STREAM = StreamConfig(name=STREAM, subjects=list(STREAM_SUBJECTS), max_age=7 * 86400, max_bytes=2**30)
-_STREAM_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 1)
+_MAKING_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 1, 1, 0)
 _RESEND_TIMEOUT = 5
 
+T = TypeVar("T")
 Listener = Callable[[Msg], Awaitable[None]]
 
 
-class NoStream(nats.errors.Error):
-    pass
+class NotMade(nats.errors.Error):
+    """JetStream lacks the stream or a consumer, and the service that makes them has not done so."""
 
 
 class Bus:
     def __init__(self, urls: str, service: str, dialer: Dialer | None = None, replicas: int = 1) -> None:
+        self._urls = [urlsplit(url) for url in urls.split(",")]
+        self._service = service
+        self._dialer = dialer or Dialer()
+        self._replicas = replicas
+        # A login that is not the service's own is an operator's, which needs no second user.
+        self._fenced_user = bus_rights.fenced_user(service) if self._urls[0].username == service else None
         self.client = nats_client.TolerantClient()
-        self.jetstream = self.client.jetstream()
+        self._stream_client = nats_client.TolerantClient() if self._fenced_user else self.client
+        api = bus_rights.FENCED_API if self._fenced_user else DEFAULT_PREFIX
+        self.jetstream = self._stream_client.jetstream(prefix=api)
         self.connected = asyncio.Event()
         """Set once the first connection is made and the subscriptions stand."""
-        self.dialer = dialer or Dialer()
-        """Replace it while the service is being wired."""
-        self.last_error = ""
-        self._urls = urls.split(",")
-        self._service = service
+        self._last_error = ""
         self._listeners: list[tuple[str, str, Listener]] = []
-        self._replicas = replicas
-        # A login that is not the service's own is an operator's, which may do anything.
-        self._makes_stream = (
-            service == bus_rights.STREAM_KEEPER or urlsplit(self._urls[0]).username != service
-        )
         if service == bus_rights.STREAM_KEEPER:
-            self.listen(STREAM_WANTED, lambda _: self.ensure_stream(), shared=True)
+            self.listen(STREAM_WANTED, self._hear_of_missing_stream, shared=True)
+            self.listen(consumer_wanted("*", "*"), self._hear_of_missing_consumer, shared=True)
 
     def listen(self, subject: str, listener: Listener, *, shared: bool = False) -> None:
         """Hear messages as they pass, with no replay. With `shared`, only one replica hears each.
 
         Call it while the service is being wired.
         """
-        self._listeners.append((subject, self._service if shared else "", _only(subject, listener)))
+        self._listeners.append((subject, self._service if shared else "", listener))
 
     def answer_resends(self, resend: Listener) -> None:
         """Only on a subject that is meant for it: the asker chooses where the answer is published."""
-        own = _only(resent_subject(self._service, "*", "*"), resend, of_reply=True)
-        self.listen(resend_subject(self._service), own, shared=True)
+        own = resent_subject(self._service, "", "").removesuffix(".")
 
-    async def connect(self, *, keep: bool = True) -> None:
-        """Without `keep`, it gives up where it would try again."""
-        nats_client.dialer.set(self.dialer)
-        await self.client.connect(
-            name=self._service,
-            inbox_prefix=bus_rights.inbox_of(self._service),
-            allow_reconnect=keep,
-            max_reconnect_attempts=-1 if keep else 1,
-            reconnect_time_wait=1,
-            error_cb=self._log_error,
-            **self._way(),
-        )
+        async def answer(request: Msg) -> None:
+            if request.reply.startswith(own):
+                await resend(request)
+
+        self.listen(resend_subject(self._service), answer, shared=True)
+
+    async def connect(self) -> None:
+        await self._dial(self.client, self._urls[0].username)
+        if self._fenced_user:
+            await self._dial(self._stream_client, self._fenced_user)
         for subject, group, listener in self._listeners:
             await self.client.subscribe(subject, queue=group, cb=listener)
         await self.client.flush()
         self.connected.set()
 
     async def ensure_stream(self) -> None:
-        await self.connected.wait()
-        if self._makes_stream:
-            try:
-                await self.jetstream.stream_info(STREAM)
-            except nats.js.errors.NotFoundError:
-                await self.jetstream.add_stream(_STREAM.evolve(num_replicas=self._replicas))
-            return
-        for pause in _STREAM_PAUSES:
-            with suppress(nats.js.errors.NotFoundError):
-                await self.jetstream.find_stream_name_by_subject(source_subjects(self._service))
-                return
-            await self.client.publish(STREAM_WANTED)
-            await asyncio.sleep(pause)
-        raise NoStream(f"NATS has no stream {STREAM}, and the {bus_rights.STREAM_KEEPER} has yet to make it")
+        find = partial(self.jetstream.find_stream_name_by_subject, source_subjects(self._service))
+        await self._ensure(f"stream {STREAM}", find, self._make_stream, STREAM_WANTED)
 
     async def follow(self, source: str, listener: Listener) -> Subscription:
         """The source's stored messages, through our durable consumer. Acknowledging one covers those before it."""
-        await self.ensure_stream()
-        subjects, durable = source_subjects(source), bus_rights.durable_name(self._service, source)
-        return await self.jetstream.subscribe(
-            subjects,
-            stream=STREAM,
-            durable=durable,
-            cb=_only(subjects, listener),
-            manual_ack=True,
-            # With a name, the request's subject holds the filter, and that is what our permissions allow.
-            config=ConsumerConfig(name=durable, ack_policy=AckPolicy.ALL),
+        durable = bus_rights.durable_name(self._service, source)
+        consumer = await self._ensure(
+            f"consumer {durable}",
+            partial(self.jetstream.consumer_info, STREAM, durable),
+            partial(self._make_consumer, self._service, source),
+            consumer_wanted(self._service, source),
         )
+        if consumer.push_bound:
+            raise nats.js.errors.Error(f"another replica still has the consumer {durable}")
+        return await self._stream_client.subscribe(delivery_subject(self._service, source), cb=listener)
 
     async def ask_to_resend(self, source: str, after: int) -> Msg:
         """Not answered in our inbox, where one source could then speak for another."""
@@ -140,46 +128,76 @@ class Bus:
         await self.jetstream.publish(subject, message.encode(), headers=headers)
 
     async def close(self) -> None:
-        if self.connected.is_set():
-            with suppress(*BUS_ERRORS, OSError):
-                await asyncio.wait_for(self.client.close(), 2)
+        for client in {self.client, self._stream_client}:
+            if self.connected.is_set() or client.is_connected:
+                with suppress(*BUS_ERRORS, OSError):
+                    await asyncio.wait_for(client.close(), 2)
 
-    def _way(self) -> dict[str, Any]:
-        parts = [urlsplit(url) for url in self._urls]
+    async def _ensure(
+        self, what: str, find: Callable[[], Awaitable[T]], make: Callable[[], Awaitable[None]], wanted: str
+    ) -> T:
+        await self.connected.wait()
+        for pause in _MAKING_PAUSES:
+            with suppress(nats.js.errors.NotFoundError):
+                return await find()
+            await (self.client.publish(wanted) if self._fenced_user else make())
+            await asyncio.sleep(pause)
+        raise NotMade(f"NATS has no {what}, and the {bus_rights.STREAM_KEEPER} has yet to make it")
+
+    async def _make_stream(self) -> None:
+        """One that is there stays as it is, whatever an operator has changed in it."""
+        try:
+            await self.jetstream.find_stream_name_by_subject(STREAM_SUBJECTS[0])
+        except nats.js.errors.NotFoundError:
+            await self.jetstream.add_stream(_STREAM.evolve(num_replicas=self._replicas))
+
+    async def _make_consumer(self, service: str, source: str) -> None:
+        """It has as many replicas as the stream."""
+        await self._make_stream()
+        name = bus_rights.durable_name(service, source)
+        config = ConsumerConfig(
+            name=name,
+            durable_name=name,
+            filter_subject=source_subjects(source),
+            deliver_subject=delivery_subject(service, source),
+            ack_policy=AckPolicy.ALL,
+        )
+        await self.jetstream.add_consumer(STREAM, config)
+
+    async def _hear_of_missing_stream(self, _: Msg) -> None:
+        await self._make_stream()
+
+    async def _hear_of_missing_consumer(self, wish: Msg) -> None:
+        """NATS lets a service name only itself, and a source that it may read."""
+        *_, service, source = wish.subject.split(".")
+        await self._make_consumer(service, source)
+
+    async def _dial(self, client: Client, user: str | None) -> None:
+        if client.is_connected:
+            return
+        first = self._urls[0]
+        user, password = (each and unquote(each) for each in (user, first.password))
         # The login is given apart, so that it also serves for the servers that a cluster tells of.
-        user, password = (each and unquote(each) for each in (parts[0].username, parts[0].password))
-        way: dict[str, Any] = {"user": user, "password": password} if password else {"token": user}
-        way["servers"] = [each._replace(netloc=each.netloc.rpartition("@")[2]).geturl() for each in parts]
-        way["tls"] = self.dialer.tls if parts[0].scheme in ("tls", "wss") else None
-        if parts[0].scheme not in ("ws", "wss"):
-            return way
-        # Firewalls and proxies drop a quiet connection without a word.
-        return way | {"ping_interval": 20, "connect_timeout": 10}
+        login: dict[str, Any] = {"user": user, "password": password} if password else {"token": user}
+        await client.connect(
+            [each._replace(netloc=each.netloc.rpartition("@")[2]).geturl() for each in self._urls],
+            name=self._service,
+            inbox_prefix=bus_rights.inbox_of(self._service),
+            tls=self._dialer.tls if first.scheme in ("tls", "wss") else None,
+            max_reconnect_attempts=-1,
+            reconnect_time_wait=1,
+            error_cb=self._log_error,
+            **login,
+        )
 
     async def _log_error(self, error: Exception) -> None:
-        if (words := in_words(error)) == self.last_error:
+        if (words := in_words(error)) == self._last_error:
             return
-        self.last_error = words
-        if "permissions violation" in words:
-            remedy = "give NATS the users.conf of this release's `crossdock credentials`, and reload it"
-            log.error("NATS refuses what %s needs (%s); %s", self._service, error, remedy)
+        self._last_error = words
+        if "permissions violation" in words or "authorization violation" in words.lower():
+            remedy = "restart NATS with the users.conf that this release's `crossdock credentials` writes"
+            log.error("NATS refuses %s (%s); %s", self._service, error, remedy)
         elif isinstance(error, ssl.SSLCertVerificationError):
             log.error("%s", distrust("NATS", error))
         else:
             log.warning("NATS: %s", words)
-
-
-def _only(pattern: str, listener: Listener, *, of_reply: bool = False) -> Listener:
-    """Another service's consumer can deliver to any subject, but what it delivers keeps its own."""
-    words = (
-        ".+" if word == ">" else "[^.]+" if word == "*" else re.escape(word) for word in pattern.split(".")
-    )
-    matches = re.compile(r"\.".join(words), re.DOTALL).fullmatch
-
-    async def hear(message: Msg) -> None:
-        if matches(subject := message.reply if of_reply else message.subject):
-            await listener(message)
-        else:
-            log.warning("passed over a message for %r, where %s belongs", subject[:200], pattern)
-
-    return hear

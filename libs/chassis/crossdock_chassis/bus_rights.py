@@ -1,7 +1,9 @@
 """What each NATS user may publish and hear. NATS refuses the rest.
 
-NATS checks a message's subject, but not its reply subject, nor the subject that a consumer delivers to. So no
-user may publish to an inbox, and `Bus` checks where it replies to and what it is delivered.
+Permissions alone would not do. NATS does not check a reply subject or a consumer's deliver subject, so whoever
+gets an answer from JetStream can have it sent to JetStream's own API, and so purge or delete the stream. A service
+therefore reaches JetStream as a second user, in an account that holds nothing but its own few subjects, and has
+its consumers made for it.
 """
 
 from collections.abc import Callable
@@ -14,6 +16,8 @@ from crossdock_proto.messages import (
     SERVICE_INBOX,
     STREAM,
     STREAM_WANTED,
+    consumer_wanted,
+    delivery_subject,
     resend_subject,
     resent_subject,
     source_subjects,
@@ -22,9 +26,13 @@ from crossdock_proto.requests import REPLY_PREFIX, REQUEST_SUBJECTS
 from crossdock_proto.sessions import session_subject
 from crossdock_proto.status import ROLL_CALL, position_subject, presence_subject
 
+ACCOUNT = "CROSSDOCK"
+"""It has the stream, and every plain message."""
 STREAM_KEEPER = "gateway"
-"""Whoever may make a stream can have it record or republish any subject, so only one service may. It is the
-gateway, which already hears every event and request, and signs for every user."""
+"""It makes the stream and the consumers, and so has the stream in its power. It gains little by that, since it
+already hears every event and request, and signs for every user."""
+FENCED_API = "crossdock.v1.jetstream"
+"""JetStream's API, as a service's own account has it. There NATS itself answers under `$JS.API`."""
 OPERATOR = "operator"
 PUBLIC = "public"
 
@@ -81,42 +89,66 @@ def durable_name(service: str, source: str) -> str:
     return f"{service}--{source}"
 
 
-def users(password_of: Callable[[str], str]) -> list[dict[str, Any]]:
-    """As NATS's configuration writes them, for the services, `OPERATOR` and `PUBLIC`."""
-    allowed = {service: _allowed(service) for service in SERVICES}
+def fenced_user(service: str) -> str | None:
+    """Its user for JetStream, if it needs one. The password is the service's."""
+    needs_one = service in SERVICES and SERVICES[service].outbox and service != STREAM_KEEPER
+    return f"{service}.jetstream" if needs_one else None
+
+
+def accounts(password_of: Callable[[str], str]) -> dict[str, Any]:
+    """As NATS's configuration writes them. A password is asked for each service, `OPERATOR` and `PUBLIC`."""
+    allowed = {service: _plain(service) for service in SERVICES}
     allowed[PUBLIC] = [REQUEST_SUBJECTS], [f"{REPLY_PREFIX}.>"]
     allowed[OPERATOR] = [">"], [">"]
-    return [
-        {
-            "user": user,
-            "password": password_of(user),
-            "permissions": {"publish": {"allow": says}, "subscribe": {"allow": hears}},
-        }
-        for user, (says, hears) in allowed.items()
-    ]
+    users = [_user(name, password_of(name), *subjects) for name, subjects in allowed.items()]
+    exports: list[dict[str, Any]] = []
+    result = {ACCOUNT: {"jetstream": "enabled", "users": users, "exports": exports}}
+    for service in SERVICES:
+        if user := fenced_user(service):
+            calls, deliveries = _fenced(service)
+            imports: list[dict[str, Any]] = [
+                {"service": {"account": ACCOUNT, "subject": subject}, "to": there}
+                for subject, there in calls.items()
+            ]
+            imports += [{"stream": {"account": ACCOUNT, "subject": subject}} for subject in deliveries]
+            hears = [*deliveries, f"{inbox_of(service)}.>"]
+            result[service] = {
+                "users": [_user(user, password_of(service), list(calls.values()), hears)],
+                "imports": imports,
+            }
+            exports += [{"service": subject, "accounts": [service]} for subject in calls]
+            exports += [{"stream": subject, "accounts": [service]} for subject in deliveries]
+    return result
 
 
-def _allowed(service: str) -> tuple[list[str], list[str]]:
+def _user(name: str, password: str, says: list[str], hears: list[str]) -> dict[str, Any]:
+    permissions = {"publish": {"allow": says}, "subscribe": {"allow": hears}}
+    return {"user": name, "password": password, "permissions": permissions}
+
+
+def _plain(service: str) -> tuple[list[str], list[str]]:
     rights = SERVICES[service]
     says = [*rights.says, *(each.format(service=service) for each in _EVERY_SERVICE.says)]
     hears = [*rights.hears, *(each.format(service=service) for each in _EVERY_SERVICE.hears)]
     if rights.outbox:
-        says += [source_subjects(service), resent_subject(service, "*", "*")]
-        hears += [resend_subject(service), f"{inbox_of(service)}.>", position_subject(service, "*")]
-        if service == STREAM_KEEPER:
-            says += [f"$JS.API.STREAM.INFO.{STREAM}", f"$JS.API.STREAM.CREATE.{STREAM}"]
-            hears += [STREAM_WANTED]
-        else:  # Not STREAM.INFO, which can list every subject, and so every team.
-            says += ["$JS.API.STREAM.NAMES", STREAM_WANTED]
+        says += [resent_subject(service, "*", "*"), STREAM_WANTED]
+        hears += [resend_subject(service), position_subject(service, "*")]
     for source in rights.consumes:
-        consumer = f"{STREAM}.{durable_name(service, source)}"
-        says += [
-            # NATS holds the consumer's name and filter to those in this subject.
-            f"$JS.API.CONSUMER.CREATE.{consumer}.{source_subjects(source)}",
-            f"$JS.API.CONSUMER.INFO.{consumer}",
-            f"$JS.ACK.{consumer}.>",
-            resend_subject(source),
-            position_subject(source, service),
-        ]
+        says += [resend_subject(source), position_subject(source, service), consumer_wanted(service, source)]
         hears += [resent_subject(source, service, "*")]
+    if service == STREAM_KEEPER:
+        says += [source_subjects(service), "$JS.API.STREAM.NAMES", f"$JS.API.STREAM.CREATE.{STREAM}"]
+        says += [f"$JS.API.CONSUMER.CREATE.{STREAM}.>"]
+        hears += [STREAM_WANTED, consumer_wanted("*", "*"), f"{inbox_of(service)}.>"]
     return says, hears
+
+
+def _fenced(service: str) -> tuple[dict[str, str], list[str]]:
+    """The subjects that it may send to, each with its name in the service's account, and those that it hears."""
+    sources = SERVICES[service].consumes
+    consumers = [f"{STREAM}.{durable_name(service, source)}" for source in sources]
+    # Not STREAM.INFO, which can list every subject, and so every team.
+    asks = ["STREAM.NAMES", *(f"CONSUMER.INFO.{each}" for each in consumers)]
+    same = [source_subjects(service), *(f"$JS.ACK.{each}.>" for each in consumers)]
+    calls = {each: each for each in same} | {f"$JS.API.{each}": f"{FENCED_API}.{each}" for each in asks}
+    return calls, [delivery_subject(service, source) for source in sources]

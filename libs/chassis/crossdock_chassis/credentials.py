@@ -117,8 +117,8 @@ class Credentials:
             own = f"{user}/nats.password" if user in bus_rights.SERVICES else f"nats/{user}.password"
             return self._keep(own, _password)
 
-        users = bus_rights.users(password_of)
-        self._write("nats/users.conf", f"authorization: {json.dumps({'users': users}, indent=2)}\n".encode())
+        accounts = json.dumps(bus_rights.accounts(password_of), indent=2)
+        self._write("nats/users.conf", f"accounts: {accounts}\n".encode())
 
     def _postgres(self) -> None:
         self._keep("postgres/superuser.password", _password)

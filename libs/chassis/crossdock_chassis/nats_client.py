@@ -4,16 +4,12 @@ The server passes on header blocks and subjects unchecked. On some of them nats-
 and on others it drops the connection with the messages behind them.
 """
 
+import logging
 import re
-from contextvars import ContextVar
 from typing import Any
 
-import nats.aio.client
 from nats.aio.client import DEFAULT_FLUSH_TIMEOUT, Client
-from nats.aio.transport import WebSocketTransport
 from nats.protocol import parser
-
-from crossdock_chassis.dialing import Dialer
 
 # The server splits a line on spaces and tabs only. nats-py's own patterns also split on \f and \v.
 _WORD = rb"([^ \t\r\n]+)"
@@ -21,20 +17,8 @@ _ADDRESS = rb" +%b +%b +(%b +)?" % (_WORD, _WORD, _WORD)
 parser.MSG_RE = re.compile(rb"\AMSG%b(\d+)\r\n" % _ADDRESS)
 parser.HMSG_RE = re.compile(rb"\AHMSG%b(\d+) +(\d+)\r\n" % _ADDRESS)
 
-dialer: ContextVar[Dialer] = ContextVar("dialer")
-"""Set before connecting. The tasks that reconnect inherit it."""
-
-
-class _DialedWebSocket(WebSocketTransport):
-    """nats-py has no setting for a proxy."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._client.detach()
-        self._client = dialer.get(Dialer()).session()
-
-
-nats.aio.client.WebSocketTransport = _DialedWebSocket  # type: ignore[attr-defined]
+# nats-py turns a plain stream into TLS, and asyncio then says this whenever the server closes it.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no effect" not in str(record.msg))
 
 
 class TolerantClient(Client):
