@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 import aiohttp
 import pytest
 
-from crossdock_chassis import inbox
+from crossdock_chassis import database, inbox
 from crossdock_chassis.inbox import Handler
 from crossdock_chassis.keys import Keys, create_keys
 from crossdock_chassis.problems import Unavailable
@@ -242,3 +242,27 @@ async def test_migrations_run_once_when_replicas_start_together_and_bar_an_older
     later.unlink()
     with pytest.raises(BadSettings, match="a later release"):
         await start()
+
+
+async def test_a_replica_that_is_still_in_a_transaction_loses_its_locks_unless_it_must_keep_them(
+    pair, monkeypatch
+):
+    monkeypatch.setattr(database, "STILL_LIMIT", "500ms")
+    lock = "SELECT pg_advisory_xact_lock(hashtext($1))"
+    async with pair.sink() as frozen, pair.sink() as other:
+
+        async def freeze():
+            async with frozen.database.transaction() as tx:
+                await tx.execute(lock, pair.sink_name)
+                await tx.execute("INSERT INTO numbers (value) VALUES (1)")
+                await asyncio.wait_for(other.database.execute(lock, pair.sink_name), 30)
+
+        with pytest.raises(database.DATABASE_DOWN) as raised:
+            await freeze()
+        assert not isinstance(raised.value, TimeoutError)
+
+        async with frozen.database.transaction() as tx:
+            await tx.keep_locks()
+            await other.database.execute("SELECT pg_sleep(1)")
+            await tx.execute("INSERT INTO numbers (value) VALUES (2)")
+        assert await kept(other, 1) == [2]

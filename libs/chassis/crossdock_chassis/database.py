@@ -34,8 +34,14 @@ DATABASE_DOWN = (
     asyncpg.TransactionRollbackError,
     asyncpg.InterfaceError,
     asyncpg.InvalidCachedStatementError,  # Another replica has migrated the schema.
+    asyncpg.IdleInTransactionSessionTimeoutError,
+    # What asyncpg raises between Postgres's word that it ends the session and the closing of the socket.
+    asyncpg.InternalClientError,
 )
 """Errors after which the same statement may work later."""
+
+STILL_LIMIT = "15s"
+"""Postgres ends a transaction that is still for so long, or a frozen replica's locks would stop the others."""
 
 OUTBOX_KEY = "outbox"
 MAX_MESSAGE_BYTES = 900 * 1024
@@ -139,6 +145,10 @@ class Transaction(Queries):
         """At commit, wake whoever watches `key` in any replica of this service."""
         self._keys.add(key)
 
+    async def keep_locks(self) -> None:
+        """Lift `STILL_LIMIT`, where the locks guard work outside Postgres that a rollback would not stop."""
+        await self.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+
     def after_commit(self, action: Callable[[], None]) -> None:
         self._after.append(action)
 
@@ -210,6 +220,7 @@ async def _connect(url: str, service: str) -> "asyncpg.Pool":
                     "search_path": schema_of(service),
                     "application_name": service,
                     "jit": "off",
+                    "idle_in_transaction_session_timeout": STILL_LIMIT,
                 },
             )
         except ssl.SSLCertVerificationError as error:

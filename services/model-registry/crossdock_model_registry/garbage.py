@@ -124,6 +124,7 @@ class GarbageCollector:
             async with self._db.transaction() as tx:
                 rows = await _lock_garbage(tx, team, place, doomed, cutoff)
                 # Every deletion ends before the locks do, or it could remove what an upload then writes.
+                await tx.keep_locks()
                 errors = await asyncio.gather(
                     *(store.delete(row["key"]) for row in rows), return_exceptions=True
                 )

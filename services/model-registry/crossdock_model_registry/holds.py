@@ -127,6 +127,7 @@ class Collector:
         async with self._db.transaction() as tx:
             key = await tx.fetchval(f"SELECT key FROM files WHERE {row} FOR UPDATE", *file)
             if key and not await tx.fetchval(_IN_USE, *file):
+                await tx.keep_locks()
                 await self._stores.at(loose["place"]).delete(key)
                 await tx.execute(f"DELETE FROM files WHERE {row}", *file)
             await tx.execute("DELETE FROM loose_files WHERE position = $1", loose["position"])
