@@ -114,7 +114,8 @@ class _Launcher(Generic[C, S]):
 
     def _hear(self, changed: News) -> None:
         self._new_setup |= changed == "all"
-        self._alarm.ring()
+        if self._new_setup or self._reconcilers:  # One that stands by has no use for news of attempts.
+            self._alarm.ring()
 
     async def run(self) -> None:
         refused = None
