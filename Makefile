@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 WEB := $(BIN)/python -m deploy.lab.web
 SIDE_BY_SIDE := --no-print-directory --jobs 2
 
-.PHONY: demo lab-demo lab-pipeline lab-borrowing examples gpu-check vllm-check web web-if-possible chromium screenshots test test-web test-slow lint lint-python lint-web format bench contracts baseline lock setup
+.PHONY: demo lab-demo lab-pipeline lab-borrowing chaos examples gpu-check vllm-check web web-if-possible chromium screenshots test test-web test-slow lint lint-python lint-web format bench contracts baseline lock setup
 
 demo: web-if-possible ## Fine-tune, serve and call a model on this machine
 	$(BIN)/crossdock demo
@@ -18,6 +18,9 @@ lab-pipeline: $(READY) ## The whole round as a pipeline, on the same labs
 
 lab-borrowing: $(READY) ## On the same labs: a fine-tune is preempted on Slurm and finishes on Kubernetes
 	$(BIN)/python -m deploy.lab.borrowing
+
+chaos: $(READY) ## On the same labs: work under faults, then a check that nothing was lost; SEED=1 TASKS=1000 ARGS=--help
+	$(BIN)/python -m deploy.lab.chaos --seed $(or $(SEED),1) --tasks $(or $(TASKS),1000) $(ARGS)
 
 examples: $(READY) ## Run and check the training examples on two cores; NAMES=qlora picks some
 	$(BIN)/python -m deploy.lab.examples $(NAMES)

@@ -38,14 +38,48 @@ class Garage:
         return json.loads(done.stdout)
 
 
+@dataclass
+class Server:
+    command: list[str]
+    env: dict[str, str] = field(repr=False)
+    log: Path
+    ready: Callable[[], bool]
+    process: "subprocess.Popen[bytes]" = field(init=False)
+
+    def start(self) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_START
+        with self.log.open("a") as output:
+            self.process = subprocess.Popen(self.command, stdout=output, stderr=output, env=self.env)
+        while not self.ready():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                raise RuntimeError(f"{Path(self.command[0]).name} did not start:\n{self.log.read_text()}")
+            time.sleep(0.05)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    @contextmanager
+    def killed(self) -> Iterator[None]:
+        """It starts again after the block, with its data."""
+        self.kill()
+        yield
+        self.start()
+
+
 @dataclass(frozen=True, kw_only=True)
 class S3Lab:
     endpoint: str
     access_key: str
     secret_key: str = field(repr=False)
-    pid: int
+    server: Server
     region: str = _REGION
     bucket: str = _BUCKET
+
+    @property
+    def pid(self) -> int:
+        return self.server.process.pid
 
     @property
     def env(self) -> dict[str, str]:
@@ -95,8 +129,8 @@ def running(host: str = "127.0.0.1") -> Iterator[GarageLab]:
         garage = Garage((str(program), "--config", str(config)))
         with _serving(
             [*garage.command, "server"], {"RUST_LOG": "garage=warn"}, folder, lambda: _listens(host, port)
-        ) as pid:
-            yield _set_up(garage, f"http://{host}:{port}", pid)
+        ) as server:
+            yield _set_up(garage, f"http://{host}:{port}", server)
 
 
 @contextmanager
@@ -115,9 +149,9 @@ def running_minio() -> Iterator[S3Lab]:
             "MINIO_CALLHOME_ENABLE": "off",
         }
         command = [str(program), "server", "--quiet", f"--address={host}:{port}", str(folder / "data")]
-        with _serving(command, env, folder, lambda: _minio_is_ready(host, port)) as pid:
+        with _serving(command, env, folder, lambda: _minio_is_ready(host, port)) as server:
             lab = S3Lab(
-                endpoint=f"http://{host}:{port}", access_key=access_key, secret_key=secret_key, pid=pid
+                endpoint=f"http://{host}:{port}", access_key=access_key, secret_key=secret_key, server=server
             )
             lab.client().make_bucket(bucket_name=lab.bucket)
             yield lab
@@ -133,19 +167,13 @@ def _scratch() -> Iterator[Path]:
 @contextmanager
 def _serving(
     command: list[str], env: dict[str, str], folder: Path, ready: Callable[[], bool]
-) -> Iterator[int]:
-    log, deadline = folder / "server.log", time.monotonic() + _SECONDS_TO_START
-    with log.open("w") as output:
-        server = subprocess.Popen(command, stdout=output, stderr=output, env=env)
+) -> Iterator[Server]:
+    server = Server(command, env, folder / "server.log", ready)
+    server.start()
     try:
-        while not ready():
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{Path(command[0]).name} did not start:\n{log.read_text()}")
-            time.sleep(0.05)
-        yield server.pid
+        yield server
     finally:
         server.kill()
-        server.wait()
 
 
 def _listens(host: str, port: int) -> bool:
@@ -183,7 +211,7 @@ api_bind_addr = "{s3_address}"
 """
 
 
-def _set_up(garage: Garage, endpoint: str, pid: int) -> GarageLab:
+def _set_up(garage: Garage, endpoint: str, server: Server) -> GarageLab:
     node = garage.call("GetClusterStatus")["nodes"][0]["id"]
     role = {"id": node, "zone": "lab", "capacity": 2**40, "tags": []}
     garage.call("UpdateClusterLayout", {"roles": [role]})
@@ -193,7 +221,7 @@ def _set_up(garage: Garage, endpoint: str, pid: int) -> GarageLab:
         endpoint=endpoint,
         access_key=key["accessKeyId"],
         secret_key=key["secretAccessKey"],
-        pid=pid,
+        server=server,
         garage=garage,
     )
     lab.make_bucket(lab.bucket)

@@ -66,11 +66,14 @@ class SlurmLab:
     @contextmanager
     def without_node(self, name: str) -> Iterator[None]:
         """Its slurmd is dead for the length of the block. As on a node that is cut off, its jobs live on."""
-        subprocess.run([_SCRIPT, "kill", _FOLDER, name], check=True)
-        try:
+        with _without(name):
             yield
-        finally:
-            _up()
+
+    @contextmanager
+    def without_controller(self) -> Iterator[None]:
+        """slurmctld is killed, and starts again after the block with the state that it had last saved."""
+        with _without("slurmctld"):
+            yield
 
     @property
     def ssh(self) -> dict[str, Any]:
@@ -136,6 +139,15 @@ def running() -> Iterator[SlurmLab]:
         AFTER_INSTALLING.remove(_up)
         if not was_up:
             subprocess.run([_SCRIPT, "down", _FOLDER], check=True)
+
+
+@contextmanager
+def _without(daemon: str) -> Iterator[None]:
+    subprocess.run([_SCRIPT, "kill", _FOLDER, daemon], check=True)
+    try:
+        yield
+    finally:
+        _up()
 
 
 def _up() -> None:

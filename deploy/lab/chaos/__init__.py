@@ -1,0 +1,1 @@
+"""`make chaos`: work under faults, and then a check that nothing was lost. docs/chaos.md has the method."""
