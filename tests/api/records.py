@@ -4,9 +4,10 @@ import asyncio
 import hashlib
 import json
 import socket
+import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import asyncpg
@@ -15,6 +16,8 @@ from crossdock._api import Api, new_id
 from crossdock._credentials import Credentials
 from crossdock._tracking import records as spooled
 from crossdock_chassis.database import schema_of
+from crossdock_chassis.keys import Keys
+from crossdock_scheduler import running
 from tests.gateway.browsers import Browser
 from tests.harness.serving import COMMAND, SMALL_ENGINE
 from tests.harness.stack import LOCAL, Stack
@@ -39,6 +42,9 @@ class Site:
     @cached_property
     def launcher(self):
         return self.api(self.stack.api.post("/tokens", {"cluster": QUEUE})["token"])
+
+    def keys(self, service):
+        return Keys(self.stack.home / "keys", service)
 
     def api(self, token):
         return Api(Credentials(self.stack.url, token), patience=30)
@@ -69,7 +75,8 @@ def running_site(folder, serving=False, env=None, **options):
     stack.start()
     try:
         stack.apply(site_setup(serving))
-        with closing(Puppet(stack, QUEUE)) as puppet, socket.socket() as held:
+        puppet = Puppet(stack, QUEUE)
+        with socket.socket() as held:
             held.bind(("127.0.0.1", 0))  # Ours, and not listening: webhooks go there.
             puppet.send()
             site = Site(stack, puppet, held.getsockname()[1], serving)
@@ -157,8 +164,11 @@ class Records:
         return self.api.post("/tasks/{id}/abort", id=task_id)["id"]
 
     def _assignment(self, task_id):
+        """Signed here, since the launcher's list grows too long to read for each."""
         self.site.puppet.send()
-        return self.site.puppet.assignment(task_id)
+        attempt_id = wait_until(lambda: self.site.stack.task(task_id, self.api)["attempts"])[0]["id"]
+        token = running.token(self.site.keys("scheduler"), attempt_id, task_id, "red", "ada")
+        return {"task_id": task_id, "attempt_id": attempt_id, "token": token}
 
     @cached_property
     def placed(self):
@@ -220,19 +230,27 @@ class Records:
     def plot_id(self):
         return next(self.api.pages("/tasks/{id}/plots", id=self.reported_id))["id"]
 
-    def answer_calls(self, wait=20):
-        path = f"/attempts/{self.attempt_id}/calls"
-        for call in self.runner.get(path, query={"wait": wait})["items"]:
+    def answer_calls(self):
+        for call in self.runner.get(f"/attempts/{self.attempt_id}/calls", query={"wait": 0.1})["items"]:
             self.runner.post("/sessions/{id}/answer", {"host": MARK}, id=call["id"])
 
     @contextmanager
     def answering(self):
-        """The runner answers the next session."""
+        """Meanwhile the runner answers sessions."""
         assert self.attempt_id
+        done = threading.Event()
+
+        def answer():
+            while not done.is_set():
+                self.answer_calls()
+
         with ThreadPoolExecutor(1) as thread:
-            answered = thread.submit(self.answer_calls)
-            yield
-            answered.result()
+            answered = thread.submit(answer)
+            try:
+                yield
+            finally:
+                done.set()
+                answered.result()
 
     @cached_property
     def session_id(self):

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 
 import pytest
 
-from crossdock_chassis.keys import Keys
 from crossdock_chassis.process import load_service
 from crossdock_inference_router.routes import OPERATIONS as ROUTER_OPERATIONS
 from crossdock_proto import routes
@@ -108,13 +107,13 @@ def test_a_launchers_token_opens_no_teams_route(site):
         and name.startswith("GET")
         and Call.of(name, route, site.records).send(site.stack.url, headers).status not in REFUSED
     }
-    assert through == {"GET /whoami", "GET /launchers/work"}
+    assert through == {"GET /whoami", "GET /launchers/work", "GET /launchers/news"}
 
 
 @pytest.mark.parametrize("service", routes.API_SERVICES)
 def test_a_services_own_port_keeps_its_other_routes_for_other_services(site, service):
     user = Identity(kind="user", name="admin", team="default", role="admin", operator=True)
-    operator = {"Authorization": f"Bearer {keys_of(site, 'gateway').sign(user)}"}
+    operator = {"Authorization": f"Bearer {site.keys('gateway').sign(user)}"}
     others = [
         (method, route.path_format)
         for router in load_service(service).routers
@@ -133,10 +132,6 @@ def test_a_services_own_port_keeps_its_other_routes_for_other_services(site, ser
         assert statuses == [401, 401, 401, 403], (method, path)
         if service != "gateway":
             assert call.send(site.stack.url, operator).status in (404, 405), (method, path)
-
-
-def keys_of(site, service):
-    return Keys(site.stack.home / "keys", service)
 
 
 @pytest.mark.parametrize("operation", ["models", "models/{name}", *ROUTER_OPERATIONS])
@@ -164,9 +159,7 @@ def test_a_route_of_the_router_serves_only_the_endpoints_team(site, blue, root, 
 
 def test_a_pipeline_is_told_that_it_cannot_chat(site):
     name = "POST /endpoints/{endpoint_id}/chat"
-    token = keys_of(site, "pipeline-controller").sign(
-        Identity(kind="run", name="ada", team="red", role="member")
-    )
+    token = site.keys("pipeline-controller").sign(Identity(kind="run", name="ada", team="red", role="member"))
     answer = Call.of(name, ROUTES[name], site.records).send(
         site.stack.url, {"Authorization": f"Bearer {token}"}
     )
