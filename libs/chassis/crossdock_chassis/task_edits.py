@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from pydantic import JsonValue, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
 
 from crossdock._parameters import values
-from crossdock_chassis.problems import Invalid, describe_errors, suggestion
+from crossdock_chassis.problems import Invalid, TooLarge, describe_errors, suggestion
 from crossdock_proto.code import Parameter, Parameters
 from crossdock_proto.tasks import TaskEdit, TaskSpec
 
@@ -14,6 +15,8 @@ Spec = TypeVar("Spec", bound=TaskSpec)
 
 _DEFAULT_SECTION = "General"
 _MAX_DEPTH = 32
+_LARGEST = 32 * 2**20
+"""Bytes of JSON. Each request is bounded, but edits add up."""
 
 
 def spec_of(task: TaskSpec) -> TaskSpec:
@@ -29,9 +32,18 @@ def edited(task: Spec, edit: TaskEdit, also: Collection[str] = ()) -> Spec:
         result = task.model_validate(_merge(task.model_dump(), _merge_outdated(edit.patch)))
         for name, value in edit.parameters.items():
             _set_parameter(result.parameters, name, value)
-        return task.model_validate(result.model_dump()) if edit.parameters else result
+        result = task.model_validate(result.model_dump()) if edit.parameters else result
     except ValidationError as error:
         raise Invalid(describe_errors(error.errors())) from None
+    try:
+        size = len(to_json(result))
+    except PydanticSerializationError:
+        raise Invalid("the edit holds text that is not Unicode, such as half of a surrogate pair") from None
+    if size > _LARGEST:
+        raise TooLarge(
+            f"the task would be larger than {_LARGEST // 2**20} MiB", "Keep long text in an artifact's file."
+        )
+    return result
 
 
 def locate(parameters: Parameters, full_name: str) -> tuple[str, str]:

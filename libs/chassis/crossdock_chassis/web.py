@@ -12,12 +12,12 @@ import asyncpg
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from crossdock._version import __version__
+from crossdock_chassis.bounds import BoundedBodies, BoundedHeads
 from crossdock_chassis.database import DATABASE_DOWN
 from crossdock_chassis.logs import service_name
 from crossdock_chassis.problems import Invalid, Refusal, TooLarge, Unavailable, describe_errors
@@ -101,26 +101,6 @@ def make_app(routers: Sequence[APIRouter], body_limit: int = BODY_LIMIT) -> Fast
     return app
 
 
-class BoundedBodies:
-    def __init__(self, app: ASGIApp, limit: int) -> None:
-        self._app = app
-        self._limit = limit
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        declared, received = int(Headers(scope=scope).get("content-length", 0)), 0
-
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            if declared <= self._limit:
-                message = await receive()
-                received += len(message.get("body", b""))
-                if received <= self._limit:
-                    return message
-            raise HTTPException(413, f"the request is larger than {self._limit // 2**20} MiB")
-
-        await self._app(scope, receive_within_limit, send)
-
-
 def bind(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -136,6 +116,7 @@ async def serving(
     """Uvicorn without its main loop, which takes the process's signals and wakes ten times a second."""
     config = uvicorn.Config(
         app,
+        http=BoundedHeads,
         lifespan="off",
         ws="auto" if websockets else "none",
         log_config=None,

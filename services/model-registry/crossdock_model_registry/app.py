@@ -5,6 +5,7 @@ from pathlib import Path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from crossdock_chassis import web
+from crossdock_chassis.bounds import BoundedBodies
 from crossdock_chassis.service import Chassis, Service
 from crossdock_model_registry import (
     checkpoint_routes,
@@ -41,7 +42,7 @@ async def wire(chassis: Chassis, settings: RegistrySettings) -> None:
 
 def _usual_limit_for_json(app: ASGIApp) -> ASGIApp:
     """The service's large body limit is for bytes, which come by PUT and are streamed."""
-    bounded, manifests = web.BoundedBodies(app, web.BODY_LIMIT), web.BoundedBodies(app, MANIFEST_LIMIT)
+    bounded, manifests = BoundedBodies(app, web.BODY_LIMIT), BoundedBodies(app, MANIFEST_LIMIT)
 
     async def choose(scope: Scope, receive: Receive, send: Send) -> None:
         for_json = manifests if scope["path"] == dataset_routes.router.prefix else bounded

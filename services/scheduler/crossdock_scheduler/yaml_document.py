@@ -12,18 +12,28 @@ Place = tuple[str | int, ...]
 
 MAX_DEPTH = 40
 MAX_VALUES = 500_000
+MAX_TEXT = 16 * 2**20
 
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30})?(\.[0-9_]*([eE][-+]\d+)?)?")
 
 
+class _ShallowLoader(yaml.SafeLoader):
+    """Stops at once: PyYAML's time grows with the square of the brackets that are open."""
+
+    def fetch_flow_collection_start(self, TokenClass: Any) -> None:
+        if self.flow_level > MAX_DEPTH:
+            raise Invalid(f"line {self.line + 1}: the file nests more than {MAX_DEPTH} levels deep")
+        super().fetch_flow_collection_start(TokenClass)  # type: ignore[no-untyped-call]
+
+
 class YamlDocument:
     def __init__(self, text: str) -> None:
         self._lines: dict[Place, int] = {}
-        self._values = 0
+        self._values = self._characters = 0
         _check_spaces(text)
         try:
-            self._loader = yaml.SafeLoader(_without_json_tabs(text.lstrip("\ufeff")))
+            self._loader = _ShallowLoader(_without_json_tabs(text.lstrip("\ufeff")))
             root = self._loader.get_single_node()
             self.data = None if root is None else self._read(root, ())
         except yaml.MarkedYAMLError as error:
@@ -60,11 +70,19 @@ class YamlDocument:
             return [self._read(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._read_mapping(node, place)
+        self._count_text(node, line)
         # YAML 1.1 would read 1:30:00 as 5400, 0644 as 420 and 2027-01-01 as a date.
         number = node.tag in (f"{_TAG}int", f"{_TAG}float") and _PLAIN_NUMBER.fullmatch(node.value)
         if number or node.tag in (f"{_TAG}bool", f"{_TAG}null"):
             return self._loader.construct_object(node)
         return node.value
+
+    def _count_text(self, node: yaml.Node, line: int) -> None:
+        self._characters += len(node.value)
+        if self._characters > MAX_TEXT:
+            raise Invalid(
+                f"line {line}: with its aliases written out, the file has over {MAX_TEXT:,} characters"
+            )
 
     def _read_mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -73,6 +91,7 @@ class YamlDocument:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise Invalid(f"line {line}: a key must be plain text")
+            self._count_text(key, line)
             if key.tag == f"{_TAG}merge":
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(source, yaml.MappingNode):
