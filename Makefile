@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 WEB := $(BIN)/python -m deploy.lab.web
 SIDE_BY_SIDE := --no-print-directory --jobs 2
 
-.PHONY: demo lab-demo lab-pipeline lab-borrowing chaos examples gpu-check vllm-check web web-if-possible chromium screenshots test test-web test-slow lint lint-python lint-web format bench contracts baseline lock setup
+.PHONY: demo lab-demo lab-pipeline lab-borrowing chaos examples gpu-check vllm-check web web-if-possible chromium screenshots test test-web test-slow lint lint-python lint-web format fuzz fuzz-api bench contracts baseline lock setup
 
 demo: web-if-possible ## Fine-tune, serve and call a model on this machine
 	$(BIN)/crossdock demo
@@ -70,6 +70,12 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(WEB) format
+
+fuzz: $(READY) ## Fuzz each parser with Atheris; ARGS="--seconds 600 setup" picks the time and the targets
+	nice $(BIN)/python -m tests.fuzz $(ARGS)
+
+fuzz-api: $(READY) ## Schemathesis and known bad values on every route, with no network; ARGS=--help
+	nice $(BIN)/python -m tests.api.generated --examples 50 $(ARGS)
 
 bench: web ## Measure, and rewrite the figures in docs/benchmarks.md
 	$(BIN)/python -m benchmarks

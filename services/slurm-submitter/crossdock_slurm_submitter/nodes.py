@@ -2,8 +2,10 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from crossdock_proto.resources import MOST_NODES
 from crossdock_proto.sbatch import Directives
 
 WARNING = "URG"
@@ -20,12 +22,13 @@ SRUN_DEFAULTS = "export SLURM_EXPORT_ENV=ALL SLURM_KILL_BAD_EXIT=0 SLURM_WAIT=0"
 _WARNED = 143
 """How every node's shell exits after the warning."""
 _TASK_ENDED = re.compile(
-    r"^srun: error: (?P<node>\S+): tasks? (?P<rank>[0-9]+)[-,0-9]*: "
-    r"(?:Exited with exit code (?P<code>[0-9]+)|.+)$",
+    r"^srun: error: (?P<node>\S+): tasks? (?P<rank>[0-9]{1,9})[-,0-9]*: "
+    r"(?:Exited with exit code (?P<code>[0-9]{1,9})|.+)$",
     re.MULTILINE,
 )
 _NODE_FAILED = re.compile(r"srun: error: Node failure on (\S+)")
-_OUT_OF_MEMORY = re.compile(r"^ *([0-9]+): .*(?:Detected \d+ oom|exceeded memory limit)", re.I | re.M)
+_OUT_OF_MEMORY = re.compile(r"^ *([0-9]{1,9}): .*(?:Detected \d+ oom|exceeded memory limit)", re.I | re.M)
+_MOST_RANGES = 5
 
 
 def srun(nodes: int) -> str:
@@ -98,18 +101,22 @@ def first_trouble(log: str, hostlist: str) -> Trouble | None:
 
 
 def hosts(hostlist: str) -> list[str]:
-    """The names in a list like `gpu[08-10,12],rack[1-2]n1`, in order."""
-    names: list[str] = []
+    """The first names in a list like `gpu[08-10,12],rack[1-2]n1`, in order."""
+    return list(itertools.islice(_names(hostlist), MOST_NODES)) or [""]
+
+
+def _names(hostlist: str) -> Iterator[str]:
+    """A job can write anything into its log, so a name has few ranges, and no range is written out whole."""
     for entry in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", hostlist):
-        parts = re.split(r"\[([-,0-9]*)\]", entry)
-        choices = [_numbers(part) if index % 2 else [part] for index, part in enumerate(parts)]
-        names += map("".join, itertools.islice(itertools.product(*choices), 100_000))
-    return names or [""]
+        parts = re.split(r"\[([-,0-9]*)\]", entry, maxsplit=_MOST_RANGES)
+        choices = [_numbers(part) if index % 2 else [part[:200]] for index, part in enumerate(parts)]
+        yield from map("".join, itertools.product(*choices))
 
 
 def _numbers(ranges: str) -> list[str]:
-    return [
+    numbers = (
         str(number).zfill(len(first))
-        for first, last in re.findall(r"([0-9]+)(?:-([0-9]+))?", ranges)
-        for number in range(int(first), int(last or first) + 1)[:100_000]
-    ]
+        for first, last in re.findall(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", ranges)
+        for number in range(int(first), int(last or first) + 1)
+    )
+    return list(itertools.islice(numbers, MOST_NODES))

@@ -83,15 +83,15 @@ def _row(line: str) -> Row:
 
 def _ending(status: str) -> tuple[int, int]:
     """The exit code and the signal, from a raw wait status or from CODE:SIGNAL."""
-    if found := re.fullmatch(r"([0-9]+):([0-9]+)", status):
+    if found := re.fullmatch(r"([0-9]{1,9}):([0-9]{1,9})", status):
         return int(found[1]), int(found[2])
-    raw = int(status) if status.isdigit() else 0
+    raw = int(status) if re.fullmatch("[0-9]{1,10}", status) else 0
     return raw >> 8 & 0xFF, raw & 0x7F
 
 
 def _memory(given: str) -> int | None:
     """From a list like `cpu=2,mem=1.50G,node=1`."""
-    found = re.search(r"(?:^|,)mem=([0-9]+(?:\.[0-9]+)?)([KMGTP])", given)
+    found = re.search(r"(?:^|,)mem=([0-9]{1,18}(?:\.[0-9]+)?)([KMGTP])", given)
     return round(float(found[1]) * 1024 ** ("KMGTP".index(found[2]) + 1)) if found else None
 
 

@@ -18,6 +18,8 @@ from crossdock._code.tree import Entry
 from crossdock.errors import Invalid
 
 _CHUNK = 1 << 20
+_DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, OverflowError, MemoryError)
+"""tarfile believes the numbers in a header, which gives the last three."""
 
 
 def pack(root: Path, entries: Iterable[Entry], archive: Path) -> None:
@@ -51,7 +53,7 @@ def unpack(archive: Path, destination: Path) -> None:
                 _extract(tar, member, destination, real_folders)
             while zipped.read(_CHUNK):  # The checksum is verified at the end of the stream.
                 pass
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except _DAMAGE as error:
         raise Invalid(f"the code snapshot is damaged: {error}", "Send the task again.") from error
     except FileExistsError as error:
         raise Invalid(
@@ -62,7 +64,7 @@ def unpack(archive: Path, destination: Path) -> None:
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, top: Path, real_folders: set[Path]) -> None:
     parts = member.name.split("/")
-    plain = member.isfile() or member.isdir() or member.issym()
+    plain = member.isfile() or member.isdir() or (member.issym() and member.linkname)
     if not plain or "" in parts or ".." in parts or "\0" in member.name + member.linkname:
         raise Invalid(
             f"the code snapshot holds {member.name!r}, which is not a file, folder or link inside the code",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ BATCH_BYTES = 960 * 1024
 """Before compression. Under the megabyte that a proxy often takes by default."""
 _ROOM_FOR_A_RECORD = MAX_PAYLOAD + 1024
 _LEDGER = "batches1.json"
+_FARTHEST = 2**40
 
 
 class Batch(NamedTuple):
@@ -46,9 +48,22 @@ class Batches:
         try:
             ledger = json.loads((self._folder / _LEDGER).read_bytes())
             spans = {name: (int(start), int(end)) for name, (start, end) in ledger["spans"].items()}
-            self.source, self._number, self._spans = str(ledger["source"]), int(ledger["number"]), spans
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            source, number = ledger["source"], int(ledger["number"])
+            sound = re.fullmatch("[0-9a-f]{32}", source) and 0 <= number < _FARTHEST
+        except (
+            FileNotFoundError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+        ):
             return None
+        # With a damaged one some records go twice. Believed, it would have every later batch refused.
+        if not sound or not all(_is_span(name, *span) for name, span in spans.items()):
+            return None
+        self.source, self._number, self._spans = source, number, spans
         parts = [self._read(name, start, end - start) for name, (start, end) in spans.items()]
         return self._batch([record for part in parts for record in scan(part, whole=True).records], more=True)
 
@@ -114,3 +129,8 @@ class Batches:
                 json.dumps({"source": self.source, "number": self._number, "spans": self._spans})
             )
             draft.replace(self._folder / _LEDGER)
+
+
+def _is_span(name: str, start: int, end: int) -> bool:
+    named = re.fullmatch(rf"[\w.-]{{1,100}}{re.escape(SUFFIX)}", name, re.ASCII)
+    return bool(named) and 0 <= start <= end < _FARTHEST and end - start <= BATCH_BYTES
