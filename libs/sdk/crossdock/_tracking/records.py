@@ -162,7 +162,9 @@ def split(data: bytes, most: int) -> list[bytes]:
         if len(records) == most:
             raise ValueError(f"it holds over {most} records")
         magic, length, checksum, kind = _HEADER.unpack(data[at : at + _HEADER.size].ljust(_HEADER.size))
-        record = data[at : at + _HEADER.size + min(length, MAX_PAYLOAD)]
+        if magic == _MAGIC and length > MAX_PAYLOAD:
+            raise ValueError(f"the record at byte {at} is damaged, or over {MAX_PAYLOAD // 1024} KiB")
+        record = data[at : at + _HEADER.size + length]
         sound = magic == _MAGIC and len(record) == _HEADER.size + length
         if not sound or zlib.crc32(record[_HEADER.size :], kind) != checksum:
             raise ValueError(f"the record at byte {at} is damaged")

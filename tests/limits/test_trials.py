@@ -1,0 +1,141 @@
+"""Each limit is tried at its size and one past it, and then with input that is built to be costly."""
+
+import gzip
+import json
+import os
+import resource
+import socket
+import subprocess
+import sys
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from crossdock_embedded.home import Home
+from tests.api.records import Records, running_site
+from tests.limits import of_programs, of_servers
+from tests.limits.of_servers import at_the_router, names, send, send_batch
+from tests.limits.page import MEMORY, ROWS, SECONDS, Refused
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit")]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, nats_on_path):
+    with running_site(tmp_path_factory.mktemp("site")) as running:
+        yield running
+
+
+@pytest.fixture
+def records(site):
+    """While the one process that holds all services is capped."""
+    server = psutil.Process(Home(site.stack.home).occupant())
+    used = int(sum(server.cpu_times()[:2]))
+    server.rlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+    server.rlimit(resource.RLIMIT_CPU, (used + SECONDS, resource.RLIM_INFINITY))
+    yield Records(site)
+    assert site.stack.api.get("/whoami")["operator"]
+
+
+@pytest.mark.parametrize("what", of_servers.TRIALS)
+def test_a_server_takes_the_limit_and_refuses_more(records, what):
+    of_servers.TRIALS[what].run(ROWS[what].limit, records)
+
+
+@pytest.mark.parametrize("what", of_programs.TRIALS)
+def test_a_program_takes_the_limit_and_refuses_more(tmp_path, what):
+    command = [sys.executable, "-m", of_programs.__name__, what]
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@cache
+def deflated_zeros(wrapping):
+    """Twice the cap on memory, in 2 MB. A full flush makes each block the same, so only one is compressed."""
+    packer = zlib.compressobj(9, wbits=wrapping)
+    first, block = (packer.compress(bytes(2**24)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    return first + block * (2 * MEMORY // 2**24 - 2)
+
+
+def laughs(form):
+    levels = [f"l{level}: &l{level} {form(f'*l{level - 1}')}" for level in range(1, 30)]
+    return "\n".join(["l0: &l0 {a: b}", *levels])
+
+
+def apply(text):
+    return lambda records: send(records, "PUT /setup", {"text": text})
+
+
+COSTLY = {
+    "a batch that inflates": (lambda records: send_batch(records, deflated_zeros(15)), "over 2 MiB"),
+    "gzip that inflates, at the router": (
+        lambda records: at_the_router(records, deflated_zeros(31), **{"Content-Encoding": "gzip"}),
+        "larger than 32 MiB",
+    ),
+    "gzip at the API, which never inflates it": (
+        lambda records: send(
+            records, "POST /tasks", gzip.compress(b"{}"), headers={"Content-Encoding": "gzip"}
+        ),
+        "JSON",
+    ),
+    "aliases of aliases": (apply(laughs(lambda alias: f"[{alias}, {alias}, {alias}]")), "500,000 values"),
+    "merges of merges": (
+        apply(laughs(lambda alias: f"{{<<: [{alias}, {alias}, {alias}]}}")),
+        "500,000 values",
+    ),
+    "an alias within itself": (apply("a: &a [*a]"), "40 levels"),
+    "a merge within itself": (apply("a: &a {<<: *a}"), "40 levels"),
+    "nested YAML": (apply("[" * 2**20), "40 levels"),
+    "nested JSON": (lambda records: send(records, "POST /tasks", b"[" * 400_000), "200 levels"),
+    "nested JSON at the router": (
+        lambda records: at_the_router(records, b'{"a":' + b"[" * 2**24),
+        "nested too deeply",
+    ),
+    "millions of empty objects": (
+        lambda records: send(records, "POST /datasets", b'{"files": [' + b"{}," * 15_000_000 + b"{}]}"),
+        "500,000 values",
+    ),
+    "as many unknown fields as may be": (
+        lambda records: send(records, "POST /sign-in", json.dumps(dict.fromkeys(names(499_999), 0)).encode()),
+        "no such field",
+    ),
+    "as many empty files as may be": (
+        lambda records: send(records, "POST /datasets", {"files": [{}] * 100_000}),
+        "required",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_costly_input_is_refused_within_the_caps(records, name):
+    attempt, words = COSTLY[name]
+    with pytest.raises(Refused, match=words):
+        attempt(records)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"GET /",
+        b"GET / HTTP/1.1\r\nA: ",
+        b"POST /api/v1/sign-in HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nA: ",
+    ],
+    ids=["address", "header", "trailer"],
+)
+def test_a_head_with_no_end_is_cut_off(records, start):
+    address, sent = urlsplit(records.site.stack.url), 0
+    with (
+        socket.create_connection((address.hostname, address.port), timeout=60) as connection,
+        suppress(ConnectionError),
+    ):
+        connection.sendall(start)
+        while sent < 2**26:
+            connection.sendall(b"a" * 2**20)
+            sent += 2**20
+    assert sent < 2**26
