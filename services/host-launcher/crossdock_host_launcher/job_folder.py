@@ -103,7 +103,11 @@ class JobFolder:
         return bool(found)
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
-        if self.path.exists():  # The task left folders that it made read-only.
-            subprocess.run(["chmod", "-R", "u+rwx", self.path], check=False, capture_output=True)
-            shutil.rmtree(self.path)
+        """The lock goes after the bulk: should the launcher die meanwhile, the next finds the job by it."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            self.token_file.unlink()
+        for folder in (self.work, self.path):
+            shutil.rmtree(folder, ignore_errors=True)
+            if folder.exists():  # The task left folders that it made read-only.
+                subprocess.run(["chmod", "-R", "u+rwx", folder], check=False, capture_output=True)
+                shutil.rmtree(folder)
