@@ -27,6 +27,8 @@ Fate = Literal["complete", "fail", "fail once", "be aborted"]
 _FATES: dict[Fate, int] = {"complete": 85, "fail": 5, "fail once": 5, "be aborted": 5}
 _DIAMOND = ((), (0,), (0,), (1, 2))
 """The parents of each step of a pipeline."""
+_MODEL_BYTES = (1000, 1000, 200_000, 200_000, 3_000_000, 20_000_000)
+"""The largest goes to the S3 server directly, in three parts."""
 _TASKS_A_PIPELINE = 40
 _TASKS_A_ROUND = 500
 
@@ -147,7 +149,7 @@ def _jobs(chance: random.Random, tasks: int, clusters: Sequence[str]) -> list[Jo
             fate=fates[number],
             seconds=round(chance.uniform(0.5, 3), 1),
             lines=chance.randint(5, 60),
-            model_bytes=with_model[number] * chance.choice((1000, 200_000, 3_000_000)),
+            model_bytes=with_model[number] * chance.choice(_MODEL_BYTES),
         )
         for number in range(tasks)
     ]
