@@ -251,7 +251,10 @@ def test_the_lag_of_a_consumer_that_is_down_is_true_though_the_stream_has_lost_i
         silent, behind = status(stack)["problems"]
         assert silent == "metrics-ingest: does not answer"
         assert re.fullmatch(r"metrics-ingest is 1\d\d s behind scheduler", behind)
-    wait_until(lambda: site.prometheus.values(lag) == [0] and not site.prometheus.query("ALERTS"))
+    wait_until(
+        lambda: site.prometheus.values(lag) == [0] and not site.prometheus.firing("CrossdockConsumerLagging")
+    )
+    wait_until(lambda: not site.prometheus.firing("CrossdockServiceDown"))
 
 
 def test_without_nats_outboxes_age_and_the_status_still_comes(site):

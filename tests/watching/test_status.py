@@ -28,6 +28,15 @@ def test_status_shows_each_service_and_cluster_with_its_version(stack):
     ]
 
 
+def test_a_source_learns_that_its_consumer_has_caught_up(stack):
+    def lag():
+        [scheduler] = [each for each in stack.api.get("/status")["services"] if each["name"] == "scheduler"]
+        return scheduler["messaging"]["consumers"].get("metrics-ingest")
+
+    stack.api.post("/tasks", {"name": "news"})
+    wait_until(lambda: lag() == {"messages": 0, "seconds": 0})
+
+
 def test_a_mistyped_service_or_a_replay_of_nothing_is_refused(stack):
     assert 'no service "schedulr"' in stack.cli("dead-letters", "list", "schedulr", check=False).stderr
     assert "either ids or --all" in stack.cli("dead-letters", "discard", "scheduler", check=False).stderr

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from asyncpg import Record
 from fastapi import APIRouter
 
+from crossdock_chassis.database import DATABASE_DOWN
 from crossdock_chassis.dependencies import Db, Operator
 from crossdock_chassis.inbox import Consumer
 from crossdock_chassis.paging import Cursor
@@ -47,13 +48,13 @@ def router(service: str, consumers: Mapping[str, Consumer]) -> APIRouter:
     )
     async def replay_dead_letter(letter_id: int, _: Operator, db: Db) -> None:
         """Apply the message now. It stays on the list if it fails again."""
-        async with db.transaction() as tx:
-            row = found(await tx.fetchrow(_TAKE, letter_id), letter_id)
-            try:
+        try:
+            async with db.transaction() as tx:  # What a handler defers fails only at the commit.
+                row = found(await tx.fetchrow(_TAKE, letter_id), letter_id)
                 await consumers[row["source"]].handle(tx, Message.read(row["message"]))
-            except Refusal:
-                raise
-            except Exception as error:
-                raise Conflict(f"dead letter {letter_id} failed again: {error!r}") from error
+        except (Refusal, *DATABASE_DOWN):
+            raise
+        except Exception as error:
+            raise Conflict(f"dead letter {letter_id} failed again: {error!r}") from error
 
     return routes
