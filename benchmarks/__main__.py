@@ -26,6 +26,7 @@ from benchmarks import (
     two_nodes,
     webhooks,
 )
+from benchmarks.fleet import run as fleet
 from benchmarks.router import run as router
 from benchmarks.tracking import scalars
 from benchmarks.web import run as web
@@ -47,6 +48,7 @@ _LOADS = {
     "pipelines": pipelines.measure,
     "webhooks": webhooks.measure,
     "scalars": scalars.measure,
+    "fleet": fleet.measure,
     "router": router.measure,
     "slurm-queries": slurm_queries.measure,
 }

@@ -14,6 +14,7 @@ from functools import partial
 
 from benchmarks.first_line import BareJobs, spread
 from benchmarks.installation import REQUIREMENT, Installation
+from benchmarks.load import free_port
 from crossdock import Endpoint, OutputModel, Task
 from crossdock._api import new_id
 from deploy.lab.slurm import SlurmLab
@@ -166,15 +167,9 @@ def _until_healthy(start: Bare) -> float:
         return time.monotonic() - began
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
 @contextmanager
 def _as_a_process() -> Iterator[tuple[str, int]]:
-    port = _free_port()
+    port = free_port()
     command = [sys.executable, "-c", _ENGINE, "127.0.0.1", str(port)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as engine:
         try:
@@ -185,7 +180,7 @@ def _as_a_process() -> Iterator[tuple[str, int]]:
 
 @contextmanager
 def _in_a_batch_job(lab: SlurmLab) -> Iterator[tuple[str, int]]:
-    port = _free_port()
+    port = free_port()
     script = f"#!/bin/sh\nexec /usr/bin/python3 -c '{_ENGINE}' {lab.host} {port}\n"
     job = lab.run(
         "sbatch", "--parsable", f"--output={os.devnull}", f"--chdir={lab.home}", stdin=script

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import statistics
 import sys
 import tempfile
@@ -69,6 +70,10 @@ class Client:
                 return
             query = f"&cursor={page['next_cursor']}"
 
+    async def until_launchers_report(self) -> None:
+        while not all(each["seen_at"] for each in (await self.get(None, "/clusters"))["items"]):
+            await asyncio.sleep(0.1)
+
     async def _call(self, team: str | None, method: str, path: str, body: bytes | None) -> bytes:
         headers = {"Authorization": f"Bearer {self._tokens[team]}", "Content-Type": "application/json"}
         async with self._session.request(method, self._api + path, data=body, headers=headers) as response:
@@ -92,18 +97,22 @@ def task_body(name: str, queue: str, cpus: int, seconds: float, priority: int) -
 @asynccontextmanager
 async def installation(setup: Record, options: Options) -> AsyncIterator[Client]:
     """A fresh `crossdock up` with that set-up, once each of its clusters' launchers has reported."""
+    async with bare_installation(setup, options) as client:
+        tokens = {name: await client.new_token(cluster=name) for name in setup["clusters"]}
+        async with sleeping.launchers(client.state.url("gateway"), tokens):
+            await client.until_launchers_report()
+            yield client
+
+
+@asynccontextmanager
+async def bare_installation(setup: Record, options: Options) -> AsyncIterator[Client]:
+    """With no launcher yet."""
     with _up(setup, options) as home:
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-        ) as session:
+        async with sleeping.session() as session:
             client = Client(session, home)
             for team in setup["teams"]:
                 await client.sign_in(team)
-            tokens = {name: await client.new_token(cluster=name) for name in setup["clusters"]}
-            async with sleeping.launchers(client.state.url("gateway"), tokens):
-                while not all(each["seen_at"] for each in (await client.get(None, "/clusters"))["items"]):
-                    await asyncio.sleep(0.1)
-                yield client
+            yield client
 
 
 @contextmanager
@@ -143,10 +152,19 @@ def _cpu_seconds(home: Home) -> dict[str, float]:
         "client and sleepers": time.process_time(),
         "up": sum(psutil.Process(home.occupant()).cpu_times()[:2]),
     }
-    for record in sorted(home.folder("run").iterdir()):
-        daemon = psutil.Process(int(record.read_text().split()[0]))
-        used[record.name] = sum(daemon.cpu_times()[:4]) + sum(map(own_seconds, daemon.children()))
+    for name, daemon in daemons_of(home).items():
+        used[name] = sum(daemon.cpu_times()[:4]) + sum(map(own_seconds, daemon.children()))
     return used
+
+
+def daemons_of(home: Home) -> dict[str, psutil.Process]:
+    records = sorted(home.folder("run").iterdir())
+    return {record.name: psutil.Process(int(record.read_text().split()[0])) for record in records}
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def own_seconds(process: psutil.Process) -> float:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.load import free_port
 from benchmarks.router.clients import MODEL, Target
 from benchmarks.tracking.trackers import installed
 from deploy.lab.programs import LAB_DIR, debian
@@ -71,7 +72,7 @@ def _nginx_program() -> str | None:
 
 @contextmanager
 def nginx(folder: Path, upstream: str) -> Iterator[Target]:
-    port = _free_port()
+    port = free_port()
     (folder / "nginx.conf").write_text(_NGINX.format(upstream=upstream, port=port))
     command = [str(_nginx_program()), "-e", "stderr", "-p", str(folder), "-c", "nginx.conf"]
     with _serving("nginx", command, {}, folder, port) as process:
@@ -80,7 +81,7 @@ def nginx(folder: Path, upstream: str) -> Iterator[Target]:
 
 @contextmanager
 def litellm(python: str, folder: Path, upstream: str) -> Iterator[Target]:
-    port, key = _free_port(), f"sk-{secrets.token_hex(16)}"
+    port, key = free_port(), f"sk-{secrets.token_hex(16)}"
     model = {"model": f"openai/{MODEL}", "api_base": f"http://{upstream}/v1", "api_key": "none"}
     config = {
         "model_list": [{"model_name": MODEL, "litellm_params": model}],
@@ -93,11 +94,6 @@ def litellm(python: str, folder: Path, upstream: str) -> Iterator[Target]:
     command += ["--host=127.0.0.1", f"--port={port}", "--num_workers=1", "--telemetry=False"]
     with _serving("LiteLLM", command, _LITELLM_ENV, folder, port) as process:
         yield Target("LiteLLM", f"http://127.0.0.1:{port}{_CHAT}", process, key, key, load_seconds=6)
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return int(taken.getsockname()[1])
 
 
 @contextmanager

@@ -45,17 +45,20 @@ def command(seconds: float) -> list[str]:
     return ["sleep", f"{seconds:g}"]
 
 
+def session(*traces: aiohttp.TraceConfig) -> aiohttp.ClientSession:
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=70)
+    return aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), trace_configs=list(traces)
+    )
+
+
 @asynccontextmanager
 async def launchers(
-    gateway_url: str, tokens: Mapping[str, str], beside: Beside = nullcontext
+    gateway_url: str, tokens: Mapping[str, str], beside: Beside = nullcontext, *traces: aiohttp.TraceConfig
 ) -> AsyncIterator[None]:
     """One launcher for each cluster, by name, with its token. Their jobs die with them."""
     async with AsyncExitStack() as exits:
-        session = await exits.enter_async_context(
-            aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-            )
-        )
+        client = await exits.enter_async_context(session(*traces))
         sleepers: dict[str, dict[str, _Sleeper]] = {name: {} for name in tokens}
         exits.push_async_callback(
             lambda: cancel(each.work for jobs in sleepers.values() for each in jobs.values())
@@ -65,7 +68,7 @@ async def launchers(
             HostCluster,
             LauncherSettings,
             lambda site, _, given: SleepingBackend(
-                site, Peers(session, given, str), sleepers[site.cluster], beside
+                site, Peers(client, given, str), sleepers[site.cluster], beside
             ),
             most_nodes=MOST_NODES,
         )

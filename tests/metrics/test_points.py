@@ -7,8 +7,6 @@ import pytest
 from crossdock_metrics_ingest.points import Points, pieces
 from crossdock_metrics_ingest.summaries import summarize
 from crossdock_metrics_ingest.thinning import thinned
-from crossdock_proto.base import new_id
-from crossdock_proto.metrics import Metrics, SeriesState
 
 
 def curve(values):
@@ -52,9 +50,8 @@ def test_far_apart_steps_are_merged_apart_so_that_the_chunks_between_stay_untouc
 
 def test_a_summary_is_bounded_and_keeps_the_first_series():
     names = [f"{number:04}" + "\x01" * 250 for number in range(1000)]
-    figures = dict.fromkeys(("last", "min", "max"), -1.2345678901234567e-100)
-    series = [SeriesState(title=name, series=name, step=5, points=1, starts=[], **figures) for name in names]
-    summary = summarize(Metrics(task_id=new_id(), series=series, values=dict.fromkeys(names, 1.0)))
+    figures = [-1.2345678901234567e-100] * 3
+    summary = summarize([(1, name, name, *figures, 5) for name in names], [(1, name, 1.0) for name in names])
     assert len(summary.model_dump_json()) < 65 * 1024
     assert names[0] in summary.series
     assert names[0] in summary.values

@@ -21,6 +21,7 @@ from crossdock_metrics_ingest import (
 )
 from crossdock_metrics_ingest.gpu_use import GpuUse
 from crossdock_metrics_ingest.ingest import Ingest
+from crossdock_metrics_ingest.pacing import Pacer
 
 
 class MetricsSettings(Settings):
@@ -32,16 +33,22 @@ class MetricsSettings(Settings):
     """How long after a task's end its console is kept. Unset, for ever."""
     plot_bytes: int = Field(2**31, ge=2**16, le=2**60)
     """How much of a task's plots is kept."""
+    batches_per_second: float = Field(200, ge=0.01, le=1e6)
+    """For each replica. Beyond it, runners are asked to send fewer and larger batches."""
+    summaries_per_second: float = Field(100, ge=0.01, le=1e6)
+    """Beyond it, running tasks take turns."""
 
 
 async def wire(chassis: Chassis, settings: MetricsSettings) -> None:
     late_window = timedelta(seconds=settings.late_batch_seconds)
     limits = settings.console_bytes, settings.plot_bytes
     chassis.provide(Ingest(chassis.database, chassis.standings, late_window, *limits))
-    chassis.provide(gpus := GpuUse())
+    chassis.provide(gpus := GpuUse(), Pacer(settings.batches_per_second))
     chassis.metrics.of_replica(gpus.collect)
     chassis.consume("scheduler", *handlers.HANDLERS)
-    chassis.lead(partial(summaries.keep_publishing, chassis.database, chassis.replicas))
+    chassis.lead(
+        partial(summaries.keep_publishing, chassis.database, chassis.replicas, settings.summaries_per_second)
+    )
     chassis.lead(partial(plots.keep_dropping_unfinished, chassis.database))
     if settings.console_retention_days:
         kept_for = timedelta(days=settings.console_retention_days)

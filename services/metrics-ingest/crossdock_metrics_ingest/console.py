@@ -19,7 +19,7 @@ WITH task AS (
 )
 INSERT INTO console (task, last_line, last_byte, bytes, attempt, node, nodes, times, streams, texts, ends,
                      vocabulary, stream_names)
-SELECT $1, console_lines, console_bytes, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11 FROM task
+SELECT $1, console_lines, console_bytes, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11 FROM task RETURNING last_byte
 """
 # Looks at no more than the oldest runs, and at more than one batch can add.
 _TRIM = """
@@ -38,13 +38,13 @@ async def add(
     tx: Transaction, task: int, attempt: int, node: int, nodes: int, records: Iterable[Lines], keep: int
 ) -> None:
     """Past `keep` bytes the oldest lines go, since the last are those that tell how a task ended."""
+    total = 0
     for size, run in _runs(records):
         times, streams, texts, ends = zip(*run, strict=True)
         lines = times, streams, texts, ends, vocabulary(texts, ends), sorted(set(streams))
-        await tx.execute(_ADD, task, size, attempt, node, nodes, *lines)
-    excess = await tx.fetchval("SELECT console_bytes FROM tasks WHERE key = $1", task) - keep
-    if excess > 0:
-        await tx.execute(_TRIM, task, excess)
+        total = await tx.fetchval(_ADD, task, size, attempt, node, nodes, *lines)
+    if total > keep:
+        await tx.execute(_TRIM, task, total - keep)
 
 
 def _runs(records: Iterable[Lines]) -> Iterator[tuple[int, list[Line]]]:

@@ -70,7 +70,8 @@ class Ingest:
     plot_bytes: int
 
     async def admit(self, attempt_id: str) -> Standing:
-        standing = await self.standings.of(attempt_id, max_age=5)
+        # An end matters only once the window has passed, and `_hold` notices a deletion.
+        standing = await self.standings.of(attempt_id, max_age=self.late_window.total_seconds())
         if standing.ended_at and now() - standing.ended_at > self.late_window:
             raise Conflict(
                 f"the attempt ended over {self.late_window} ago, and its output is no longer taken"
@@ -94,7 +95,7 @@ class Ingest:
                     await console.add(tx, *origin, label.nodes, lines, self.console_bytes)
                     tx.notify(console.watch_key(standing.task_id))
             if label.last:
-                await summaries.publish(tx, task.key)
+                await summaries.publish(tx, [task.key])
 
     async def _hold(self, tx: Transaction, standing: Standing) -> _Task:
         await lock(tx, standing.task_id)
@@ -129,7 +130,8 @@ async def _add_metrics(tx: Transaction, task: _Task, attempt: int, batch: Batch)
             _SET_VALUE, [(task.key, one.name, attempt, one.time, one.value) for one in values]
         )
 
-    await tx.execute(_CHANGED, task.key, task.metric_count + min(wanted, room), wanted > room)
+    if wanted or not task.summary_due:
+        await tx.execute(_CHANGED, task.key, task.metric_count + min(wanted, room), wanted > room)
     if wanted <= room or task.overflowed:
         return []
     text = (

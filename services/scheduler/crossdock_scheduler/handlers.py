@@ -86,7 +86,7 @@ async def _or_reject(
 
 
 async def _index_metrics(tx: Transaction, metrics: events.TaskMetrics, _: Message) -> None:
-    await tasks.set_metrics(tx, metrics.task_id, metrics.summary)
+    tasks.set_metrics(tx, metrics.task_id, metrics.summary)
 
 
 async def _link_model(tx: Transaction, model: ModelState, _: Message) -> None:

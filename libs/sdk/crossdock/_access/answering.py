@@ -20,7 +20,7 @@ GUESTS: set[int] = set()
 
 _HEAD_START = 0.3
 """Seconds that the command has to itself. A shorter one costs the gateway nothing."""
-_LONG_POLL = 50
+LONG_POLL = 50
 _RETRY_PERIOD = 5
 _PARTING_TIME = 3
 
@@ -69,8 +69,8 @@ class Calls:
         page = self._api.get(
             "/attempts/{attempt_id}/calls",
             attempt_id=self._attempt_id,
-            query={"node_rank": self._place.node_rank, "wait": _LONG_POLL},
-            timeout=_LONG_POLL + 15,
+            query={"node_rank": self._place.node_rank, "wait": LONG_POLL},
+            timeout=LONG_POLL + 15,
             patience=0,
         )
         return list(page["items"])

@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 import time
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crossdock import _ranks, errors
 from crossdock._tracking.batches import Batch, Batches
-from crossdock._tracking.records import BATCH_TYPE, Lines, encode
+from crossdock._tracking.records import BATCH_TYPE, MAX_PAUSE, PAUSE_HEADER, Lines, encode
 from crossdock._tracking.spool import bell, now, spools_of
 
 if TYPE_CHECKING:
@@ -28,6 +29,13 @@ _PROBE = Batch(0, zlib.compress(b""), more=True)
 """Numbers start at 1, so this counts as a repeat and changes nothing."""
 
 
+def pause_in(headers: Mapping[str, str]) -> float:
+    try:
+        return min(MAX_PAUSE, max(_GAP, float(headers.get(PAUSE_HEADER, 0))))
+    except ValueError:
+        return _GAP
+
+
 class Shipper:
     def __init__(self, api: Api, attempt_id: str, folder: Path) -> None:
         self.problem: Exception | None = None
@@ -40,6 +48,7 @@ class Shipper:
         self._bell = bell(self._folder)
         self._ending = threading.Event()
         self._finished = False
+        self._gap = _GAP
         self._thread = threading.Thread(target=self._run, name="crossdock-shipper", daemon=True)
 
     def start(self) -> None:
@@ -80,7 +89,7 @@ class Shipper:
                     return
             if resumed and not (batch and batch.more):
                 if batch:
-                    self._ending.wait(_GAP)
+                    self._ending.wait(self._gap)
                 if not self._ending.is_set():
                     self._bell.wait(_POLL_PERIOD)
             resumed = True
@@ -108,7 +117,7 @@ class Shipper:
     def _send(self, batch: Batch, last: bool) -> errors.CrossdockError | None:
         label = {"source": self._batches.source, "number": batch.number, "last": str(last).lower()}
         try:
-            self._api.request(
+            answer = self._api.request(
                 "POST",
                 "/attempts/{attempt_id}/batches",
                 attempt_id=self._attempt_id,
@@ -121,6 +130,7 @@ class Shipper:
             return error
         except OSError as error:
             return errors.Unavailable(f"the batch could not be sent ({error})")
+        self._gap = pause_in(answer.headers)
         return None
 
     def _set_aside(self, batch: Batch, problem: errors.CrossdockError) -> Batch:

@@ -138,10 +138,10 @@ async def change(tx: Transaction, task: Head, **columns: Any) -> Head:
     )
 
 
-async def set_metrics(tx: Transaction, task_id: str, summary: MetricsSummary) -> None:
+def set_metrics(tx: Transaction, task_id: str, summary: MetricsSummary) -> None:
     """A copy of metrics-ingest's facts, which that service has announced already."""
-    await tx.execute(
-        "UPDATE visible_tasks SET metrics = $2 WHERE id = $1 AND metrics <> $2", task_id, summary
+    tx.defer(
+        task_id, "UPDATE visible_tasks SET metrics = $2 WHERE id = $1 AND metrics <> $2", task_id, summary
     )
 
 

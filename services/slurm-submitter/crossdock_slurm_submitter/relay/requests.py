@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, ValidationError
 
+from crossdock._tracking.records import PAUSE_HEADER
 from crossdock_chassis.problems import Invalid, TooLarge, Unauthenticated
 from crossdock_proto.routes import API
 
@@ -25,7 +26,14 @@ _SENT = (
     "traceparent",
     "user-agent",
 )
-ANSWERED = ("Content-Type", "Content-Length", "Content-Range", "Content-Encoding", "Content-Disposition")
+ANSWERED = (
+    "Content-Type",
+    "Content-Length",
+    "Content-Range",
+    "Content-Encoding",
+    "Content-Disposition",
+    PAUSE_HEADER,
+)
 
 
 class _Head(BaseModel):

@@ -1,0 +1,1 @@
+"""Thousands of running tasks, each with a simulated runner."""

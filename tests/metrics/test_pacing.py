@@ -1,0 +1,63 @@
+"""Under load, runners are asked for fewer and larger batches."""
+
+import heapq
+import threading
+
+import pytest
+
+from crossdock._tracking.records import MAX_PAUSE, PAUSE_HEADER
+from crossdock._tracking.shipper import pause_in
+from crossdock_metrics_ingest.pacing import Pacer
+from tests.harness.waiting import wait_until
+from tests.metrics.test_shipper import Faulty, Run
+
+
+def steady_pauses(senders, period, took=0.001):
+    """Of senders that have something new each `period`, once they have settled."""
+    pacer, due, pauses = Pacer(100), [number * period / senders for number in range(senders)], []
+    while (now := heapq.heappop(due)) < 300:
+        pause = pacer.pause(now, took)
+        heapq.heappush(due, now + max(period, pause))
+        pauses += [pause] * (now > 200)
+    return min(pauses), max(pauses)
+
+
+def test_nobody_waits_below_the_rate():
+    assert steady_pauses(900, 10) == (0, 0)
+
+
+def test_all_wait_alike_beyond_the_rate():
+    assert steady_pauses(3000, 10) == pytest.approx((30, 30), abs=0.1)
+
+
+def test_a_slow_database_lowers_the_rate():
+    assert steady_pauses(300, 1, took=1) == pytest.approx((30, 30), abs=0.2)
+
+
+def test_nobody_waits_over_the_longest_pause():
+    assert steady_pauses(10_000, 10)[1] == pytest.approx(MAX_PAUSE)
+
+
+@pytest.mark.parametrize("text", ["1e9", "inf", "nan", "-1", "soon", ""])
+def test_no_answer_stops_a_shipper_for_longer(text):
+    assert 0 < pause_in({PAUSE_HEADER: text}) <= MAX_PAUSE
+
+
+def test_a_shipper_gathers_as_asked_but_its_end_does_not_wait(stack, tmp_path):
+    class Busy(Faulty):
+        def request(self, *arguments, **options):
+            answer = super().request(*arguments, **options)
+            assert 0 <= float(answer.headers[PAUSE_HEADER]) <= MAX_PAUSE
+            answer.headers[PAUSE_HEADER] = "60"
+            return answer
+
+    run = Run(stack, tmp_path)
+    shipper = run.shipper(busy := Busy(run.api))
+    shipper.start()
+    run.console.say("first")
+    wait_until(run.lines)
+    run.console.say("second")
+    threading.Event().wait(1)
+    assert (run.lines(), busy.calls) == (["first"], 1)
+    assert shipper.finish(20)
+    assert run.lines() == ["first", "second"]
