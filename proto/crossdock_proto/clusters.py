@@ -26,7 +26,7 @@ class ClusterBase(Contract):
     mount_namespaces: bool = True
     """On Slurm or a host: a job may make one, to show a volume at another full path or read-only."""
     external: bool = False
-    """Its launcher runs elsewhere, with a token from `crossdock token create --cluster`."""
+    """Its launcher runs elsewhere, with the file from `crossdock cluster join`."""
 
 
 class HostCluster(ClusterBase):

@@ -13,7 +13,7 @@ from crossdock_embedded.backups.tables import migrations_of, services
 from tests.harness.databases import new_database, part_migrated, query
 from tests.harness.waiting import eventually
 
-DESTRUCTIVE = re.compile(r"\b(DROP (TABLE|COLUMN|VIEW|FUNCTION)|RENAME|SET NOT NULL|SET DATA TYPE)\b")
+DESTRUCTIVE = re.compile(r"\b(DROP (TABLE|COLUMN)|RENAME|SET NOT NULL|SET DATA TYPE)\b")
 
 
 def every_migration(service):

@@ -34,13 +34,14 @@ async def listed(connection: asyncpg.Connection) -> list[StoredFile]:
 
 
 async def save(stores: Stores, stored: list[StoredFile], archive: Writer) -> Files:
-    """Equal files share a member."""
+    """Equal files share a member, so one that is missing is made good by another copy."""
     for file in stored:
-        if (member := file_member(file.digest)) in archive.members:
+        member, store = file_member(file.digest), stores.at(file.place)
+        if member in archive.members or await store.size(file.key) != file.size:
             continue
         try:
             with archive.member(member, compress=False) as write:
-                async with aclosing(stores.at(file.place).read(file.key, range(file.size))) as chunks:
+                async with aclosing(store.read(file.key, range(file.size))) as chunks:
                     async for chunk in chunks:
                         write(chunk)
         except NotFound:
