@@ -64,7 +64,7 @@ lint-python: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/shellcheck .ci/run deploy/lab/*.sh deploy/helm/*.sh deploy/helm/crossdock/*/*.sh
+	$(BIN)/shellcheck .ci/run deploy/lab/*.sh deploy/helm/*.sh deploy/helm/crossdock/*/*.sh deploy/compose/*.sh deploy/packaging/*.sh
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
