@@ -26,7 +26,7 @@ class ServiceReplica(Contract):
     started_at: datetime
     leader: bool
     problem: str | None
-    """Why it is not ready."""
+    """Why it is not ready, or that it is cut off from NATS."""
 
 
 class Lag(Contract):

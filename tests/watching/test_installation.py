@@ -20,6 +20,7 @@ from tests.harness.receivers import Receiver
 from tests.harness.serving import COMMAND, SMALL_ENGINE, acting_on, ask, openai_client
 from tests.harness.stack import LOCAL
 from tests.harness.waiting import wait_until
+from tests.traffic.routers import answers
 from tests.watching import servers
 from tests.watching.installation import down, free_run_of_ports, second_replica, sql, status
 
@@ -264,6 +265,7 @@ def test_without_nats_outboxes_age_and_the_status_still_comes(site):
         assert wait_until(lambda: site.prometheus.firing("CrossdockOutboxStuck"))[0]["service"] == "scheduler"
         wait_until(lambda: site.prometheus.firing("CrossdockNatsUnreachable"))
         found = status(site.stack)
+        assert answers(f"{site.stack.url}/readyz")
         assert found["services"]["gateway"]["problem"] == "cannot reach NATS"
         assert found["services"]["scheduler"]["problem"] == "runs, but does not answer over NATS"
 

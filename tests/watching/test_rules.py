@@ -126,7 +126,18 @@ def test_an_alert_fires_when_it_should_and_not_otherwise(name, prometheus_progra
 
     loud, quiet = CASES[name]
     tests = [*(case(each, 1) for each in loud), *(case(each, 0) for each in quiet)]
-    (tmp_path / "cases.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
+    alone = [rule for rule in rules() if rule["alert"] == f"Crossdock{name}"]
+    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": name, "rules": alone}]}))
+    (tmp_path / "cases.yml").write_text(json.dumps({"rule_files": ["rules.yml"], "tests": tests}))
     command = [prometheus_programs / "promtool", "test", "rules", tmp_path / "cases.yml"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.labs
+def test_promtool_accepts_the_file(prometheus_programs):
+    command = [prometheus_programs / "promtool", "check", "rules", ALERTS]
+    assert (
+        f"SUCCESS: {len(CASES)} rules found" in subprocess.run(command, capture_output=True, text=True).stdout
+    )

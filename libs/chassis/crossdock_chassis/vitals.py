@@ -33,7 +33,7 @@ class Vitals:
 
     async def collect(self) -> Iterable[Metric]:
         database = await self.reaches_database()
-        reached = {"nats": self._reaches_bus()} if self._chassis.on_bus else {}
+        reached = {"nats": self.reaches_bus()} if self._chassis.on_bus else {}
         reached |= {"postgres": database} if self._has_database else {}
         found = [
             gauges("build_info", "1, with the replica's version.", ["version"], {__version__: 1}),
@@ -51,9 +51,10 @@ class Vitals:
             return "starting"
         if self._has_database and not reaches_database:
             return NO_DATABASE
-        return NO_BUS if self._needs_bus and not self._reaches_bus() else None
+        # Only the first connection: in an outage of NATS, every replica would leave its load balancer at once.
+        return NO_BUS if self._needs_bus and not self._chassis.bus.connected.is_set() else None
 
-    def _reaches_bus(self) -> bool:
+    def reaches_bus(self) -> bool:
         return self._chassis.bus.connected.is_set() and self._chassis.bus.client.is_connected
 
     async def reaches_database(self) -> bool:

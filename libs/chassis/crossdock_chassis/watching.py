@@ -11,7 +11,7 @@ from crossdock._version import __version__
 from crossdock_chassis.database import DATABASE_DOWN
 from crossdock_chassis.lag import Lags
 from crossdock_chassis.metrics import within
-from crossdock_chassis.vitals import DATABASE_PATIENCE, NO_DATABASE
+from crossdock_chassis.vitals import DATABASE_PATIENCE, NO_BUS, NO_DATABASE
 from crossdock_proto.base import now
 from crossdock_proto.status import ROLL_CALL, Presence, ServiceReplica, position_subject, presence_subject
 
@@ -27,6 +27,7 @@ class Attendance:
 
     async def presence(self) -> Presence:
         problem, messaging = await self._chassis.vitals.problem(), None
+        problem = problem or (None if self._chassis.vitals.reaches_bus() else NO_BUS)
         if self._lags and problem != NO_DATABASE:
             with suppress(*DATABASE_DOWN):
                 messaging = await within(DATABASE_PATIENCE, self._lags.read())
