@@ -2,6 +2,8 @@
 
 import asyncio
 import ssl
+import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,7 +15,6 @@ from crossdock_chassis.credentials import Credentials
 from crossdock_embedded import addresses
 from crossdock_embedded.home import Home
 from crossdock_embedded.stack import SERVICES
-from tests.harness.stack import Stack
 from tests.harness.waiting import eventually, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
@@ -85,9 +86,7 @@ def test_the_certificate_is_remembered_until_no_tls(secure, tmp_path):
     assert addresses.settle(home, [], None, None, tls=False).url("gateway").startswith("http://")
 
 
-def test_a_certificate_that_cannot_serve_is_refused_with_the_cause(
-    files, credentials, tmp_path, nats_on_path
-):
+def test_a_certificate_that_cannot_serve_is_refused_with_the_cause(files, credentials, tmp_path):
     cert, key, _ = files
     for options, said in (
         ([cert], "with --tls-key"),
@@ -95,9 +94,7 @@ def test_a_certificate_that_cannot_serve_is_refused_with_the_cause(
         ([*files, "--host=127.0.0.2"], "and not for 127.0.0.2"),
         ([cert, key], "--ca-file for a private authority"),
     ):
-        stack = Stack(tmp_path, options=options)
-        try:
-            with pytest.raises(AssertionError, match=said):
-                stack.start()
-        finally:
-            stack.stop()
+        command = [sys.executable, "-m", "crossdock", "up", f"--home={tmp_path}", *options]
+        refused = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert said in " ".join(refused.stderr.split())
+        assert addresses.load(Home(tmp_path)).tls is None

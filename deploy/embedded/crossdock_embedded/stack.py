@@ -212,11 +212,8 @@ def _answers(state: State, service: str) -> bool:
         with closing(connection):
             connection.request("GET", "/readyz")
             return connection.getresponse().status == 200
-    except ssl.SSLCertVerificationError as error:
-        remedy = "Give a certificate that is in date, with its chain, and --ca-file for a private authority."
-        raise Invalid(f"the certificate is not trusted: {error.verify_message}", remedy) from None
-    except socket.gaierror as error:
+    except (socket.gaierror, ssl.SSLCertVerificationError) as error:
         remedy = "The services call each other by that name. Give --host another."
-        raise Invalid(f"this machine cannot look up {url.hostname}: {error.strerror}", remedy) from None
+        raise Invalid(f"{url.hostname} does not lead to this machine: {error.strerror}", remedy) from None
     except (OSError, http.client.HTTPException):
         return False
