@@ -203,3 +203,16 @@ async def test_a_refusal_is_one_clear_line_in_the_log(join, caplog):
     await refuses(await join("scheduler"), says=["crossdock.v1.new"] * 2)
     [record] = [each for each in caplog.records if each.levelno == logging.ERROR]
     assert all(part in record.message for part in ("scheduler", '"crossdock.v1.new"', "users.conf"))
+
+
+async def test_a_named_sender_is_answered_where_no_other_sender_listens(join):
+    async def answer(request):
+        await request.respond(b"done")
+
+    await join("gateway", lambda bus: bus.listen("crossdock.v1.request.>", answer))
+    sender = await join("sender-ci")
+    inbox = await sender.client.subscribe("_INBOX_ci.a")
+    await sender.client.publish("crossdock.v1.request.task.enqueue", reply=inbox.subject)
+    assert (await inbox.next_msg(30)).data == b"done"
+    await refuses(sender, says=[f"{API}.STREAM.NAMES"], hears=["_INBOX.>", f"{FROM}.>"])
+    await refuses(await join("public"), hears=["_INBOX_ci.>"])

@@ -112,6 +112,7 @@ def test_a_sites_own_intermediate_authority_signs_them(tmp_path):
     [
         (None, None, {"public_names": ["https://a.org"]}, "--public-name.*no scheme"),
         (None, None, {"domains": ["*.a"]}, "--domain"),
+        (None, None, {"senders": ["a.>"]}, "--sender"),
         ("authority/ca.crt", None, {}, "copy it back"),
         ("authority/ca.key", None, {"renew": True}, "authority/ca.key: No such file"),
         ("gateway/tls.crt", "rubbish", {}, "gateway/tls.crt does not hold a certificate"),

@@ -134,6 +134,10 @@ def credentials(
     public_name: Annotated[
         Optional[list[str]], typer.Option(metavar="HOST", help="A name or address that users and nodes dial.")
     ] = None,
+    sender: Annotated[
+        Optional[list[str]],
+        typer.Option(metavar="NAME", help="A NATS user of its own for a sender of requests."),
+    ] = None,
     renew: Annotated[bool, typer.Option("--renew", help="Renew certificates that are not yet due.")] = False,
 ) -> None:
     """Make the keys, passwords and certificates for running the services apart. What is there is kept."""
@@ -144,7 +148,7 @@ def credentials(
 
     made = Credentials(folder, process.service_names())
     try:
-        made.make(domain or (), public_name or (), renew)
+        made.make(domain or (), public_name or (), renew, sender or ())
     except BadSettings as error:
         raise Invalid(str(error)) from None
     note(made.summary())

@@ -6,7 +6,7 @@ therefore reaches JetStream as a second user, in an account that holds nothing b
 its consumers made for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,7 @@ FENCED_API = "crossdock.v1.jetstream"
 """JetStream's API, as a service's own account has it. There NATS itself answers under `$JS.API`."""
 OPERATOR = "operator"
 PUBLIC = "public"
+SENDER = "sender-"
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,14 @@ def fenced_user(service: str) -> str | None:
     return f"{service}.jetstream" if needs_one else None
 
 
-def accounts(password_of: Callable[[str], str]) -> dict[str, Any]:
-    """As NATS's configuration writes them. A password is asked for each service, `OPERATOR` and `PUBLIC`."""
+def accounts(password_of: Callable[[str], str], senders: Sequence[str] = ()) -> dict[str, Any]:
+    """As NATS's configuration writes them. A sender is like `PUBLIC`, with an inbox that no other can hear."""
     allowed = {service: _plain(service) for service in SERVICES}
     allowed[PUBLIC] = [REQUEST_SUBJECTS], [f"{REPLY_PREFIX}.>"]
+    for name in senders:
+        inbox = f"{REPLY_PREFIX}_{name}.>"
+        allowed[SENDER + name] = [REQUEST_SUBJECTS], [inbox]
+        allowed[STREAM_KEEPER][0].append(inbox)
     allowed[OPERATOR] = [">"], [">"]
     users = [_user(name, password_of(name), *subjects) for name, subjects in allowed.items()]
     exports: list[dict[str, Any]] = []

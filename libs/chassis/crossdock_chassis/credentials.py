@@ -26,6 +26,7 @@ RENEW_WITHIN = timedelta(days=90)
 _SERVERS = ("nats", "postgres", "s3", "grafana")
 _PUBLIC = ("gateway", "inference-router", "s3", "grafana")
 _HOST = re.compile(r"(\*\.)?([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)*[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+_SENDER = "[a-z0-9-]{1,40}"
 _SCRAM_ROUNDS = 4096
 
 
@@ -40,17 +41,24 @@ class Credentials:
         self._services = services
 
     def make(
-        self, domains: Sequence[str] = (), public_names: Sequence[str] = (), renew: bool = False
+        self,
+        domains: Sequence[str] = (),
+        public_names: Sequence[str] = (),
+        renew: bool = False,
+        senders: Sequence[str] = (),
     ) -> None:
         domains = [_checked(each, "--domain", "crossdock.svc", suffix=True) for each in domains]
         public_names = [_checked(each, "--public-name", "crossdock.example.org") for each in public_names]
+        for name in senders:
+            if not re.fullmatch(_SENDER, name):
+                raise BadSettings(f'--sender: "{name}" is not 1 to 40 small letters, digits and hyphens')
         try:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             issuer = self._issuer()
             for part in (*self._services, *_SERVERS):
                 self._certify(part, _names(part, domains, public_names), issuer, renew)
             self._signing_keys()
-            self._nats()
+            self._nats(senders)
             self._postgres()
             self._others()
         except OSError as error:
@@ -112,12 +120,14 @@ class Credentials:
             for reader in self._services:
                 self._write(f"{reader}/{service}.pub", keys.public_half(private, service))
 
-    def _nats(self) -> None:
+    def _nats(self, senders: Sequence[str]) -> None:
         def password_of(user: str) -> str:
             own = f"{user}/nats.password" if user in bus_rights.SERVICES else f"nats/{user}.password"
             return self._keep(own, _password)
 
-        accounts = json.dumps(bus_rights.accounts(password_of), indent=2)
+        kept = re.compile(rf"{bus_rights.SENDER}({_SENDER})\.password").fullmatch
+        earlier = [found[1] for path in (self._root / "nats").iterdir() if (found := kept(path.name))]
+        accounts = json.dumps(bus_rights.accounts(password_of, sorted({*earlier, *senders})), indent=2)
         self._write("nats/users.conf", f"accounts: {accounts}\n".encode())
 
     def _postgres(self) -> None:
