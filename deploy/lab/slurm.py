@@ -75,6 +75,10 @@ class SlurmLab:
         with _without("slurmctld"):
             yield
 
+    def mend(self) -> None:
+        """Starts the daemons that are dead, and resumes the nodes that a killed controller has caused to drain."""
+        _up()
+
     @property
     def ssh(self) -> dict[str, Any]:
         return {

@@ -81,8 +81,10 @@ class Clusters:
                     yield process
 
     def clear(self) -> None:
-        if self.hpc and (jobs := self._slurm_jobs()):
-            self.hpc.run("scancel", *jobs)
+        if self.hpc:
+            self.hpc.mend()
+            if jobs := self._slurm_jobs():
+                self.hpc.run("scancel", *jobs)
         if self.k8s:
             self.k8s.kubectl("delete", "namespace", self.mark, "--wait=false")
         for process in self.processes():

@@ -15,10 +15,14 @@ from deploy.lab.chaos.evidence import Strike
 from deploy.lab.chaos.installation import Installation
 from deploy.lab.chaos.plan import Fault, Kind
 from deploy.lab.chaos.waiting import until
+from deploy.lab.slurm import SlurmLab
+
+_FORGOTTEN_JOB_SECONDS = 8
+"""Until Slurm has killed the jobs that it forgot. A new job with the id of one drains its node."""
 
 
 def strike(fault: Fault, installation: Installation, clusters: Clusters) -> Strike:
-    """Returns once what was struck runs again. Nothing is done to help the rest recover."""
+    """Returns once what was struck runs again. Nothing is done to help Crossdock recover."""
     began = time.time()
     if fault.kind == Kind.SSH:
         while not (count := installation.network.wait_for(clusters.ssh_link.cut(fault.seconds))):
@@ -49,7 +53,7 @@ def _outage(
         case Kind.S3:
             return "garage", installation.store.server.killed()
         case Kind.SLURMCTLD if clusters.hpc:
-            return "slurmctld", clusters.hpc.without_controller()
+            return "slurmctld", _without_slurmctld(clusters.hpc)
         case Kind.NATS_NODE:
             until("the stream has a leader", nats.stream_leader)
             node = nats.stream_leader() or next(iter(nats.daemons))
@@ -103,6 +107,14 @@ def _without_postgres(installation: Installation, *, crash: bool) -> Iterator[No
     yield
     daemon.start()
     installation.postgres.await_answer()
+
+
+@contextmanager
+def _without_slurmctld(hpc: SlurmLab) -> Iterator[None]:
+    with hpc.without_controller():
+        yield
+    time.sleep(_FORGOTTEN_JOB_SECONDS)
+    hpc.mend()
 
 
 @contextmanager
