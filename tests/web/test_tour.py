@@ -7,7 +7,7 @@ from tests.web import tour
 from tests.web.checks import page_faults
 from tests.web.showcase.installation import running_showcase
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module")
@@ -19,15 +19,9 @@ def showcase(browser, tmp_path_factory):
 @pytest.mark.parametrize(
     ("user", "scheme", "paths"),
     [
-        pytest.param("ada", "light", tour.MAIN[::2], id="half in light"),
-        pytest.param("ada", "dark", tour.MAIN[1::2], id="half in dark"),
-        pytest.param(
-            "ada", "light", tour.MAIN[1::2] + tour.OTHERS, id="the rest in light", marks=pytest.mark.slow
-        ),
-        pytest.param(
-            "ada", "dark", tour.MAIN[::2] + tour.OTHERS, id="the rest in dark", marks=pytest.mark.slow
-        ),
-        pytest.param("linus", "light", tour.MAIN, id="as a viewer", marks=pytest.mark.slow),
+        pytest.param("ada", "light", tour.MAIN + tour.OTHERS, id="in light"),
+        pytest.param("ada", "dark", tour.MAIN + tour.OTHERS, id="in dark"),
+        pytest.param("linus", "light", tour.MAIN, id="as a viewer"),
     ],
 )
 def test_no_page_has_a_fault(showcase, visit, user, scheme, paths):
