@@ -34,7 +34,7 @@ CLUSTER = {"kind": "host", "external": True}
 FIRST_STEP = 0.25
 """Seconds that a job works before it asks whether to stop. A shorter one never needs to ask."""
 
-_LONGEST_POLL = 25
+_LONGEST_POLL = 50
 _RETRY_PERIOD = 0.2
 
 Beside = Callable[[Assignment], AbstractAsyncContextManager[object]]
@@ -157,7 +157,9 @@ class _Sleeper:
         path = f"{API}/attempts/{self.job.attempt_id}/{action}"
         while True:
             try:
-                return await self._peers.call("gateway", method, path, body=body, bearer=self._token)
+                return await self._peers.call(
+                    "gateway", method, path, body=body, bearer=self._token, timeout=_LONGEST_POLL + 15
+                )
             except Unavailable:
                 if self.work.done():
                     raise

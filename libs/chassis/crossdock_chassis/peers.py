@@ -47,6 +47,7 @@ class Peers:
         query: Mapping[str, str] | None = None,
         bearer: str | None = None,
         traceparent: str | None = None,
+        timeout: float = 30,
     ) -> bytes:
         """As this service or, with `bearer=caller.bearer`, as the caller of the request in hand."""
         try:
@@ -60,7 +61,7 @@ class Peers:
                     "Content-Type": "application/json",
                     **({"traceparent": traceparent} if traceparent else {}),
                 },
-                timeout=aiohttp.ClientTimeout(total=30, sock_connect=3),
+                timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=3),
             ) as response:
                 content = await response.read()
             if response.status < 300:

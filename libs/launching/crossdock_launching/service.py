@@ -36,6 +36,8 @@ _LIST_PERIOD = 5
 """News only hastens the next fetch, so its loss costs no more than this."""
 _BUSY_LIST_PERIOD = 1
 """The least time between two whole lists. In between, only the attempts that need action are fetched."""
+_LISTED_A_SECOND = 200
+"""A long list is fetched whole more seldom, to keep to this many attempts, or ten times as many while it is awaited."""
 _FETCH_PERIOD = 0.03
 """The least time between any two fetches."""
 _RETRY_PERIOD = 0.5
@@ -103,7 +105,8 @@ class _Launcher(Generic[C, S]):
         self._alarm = Alarm()
         self._reconcilers: dict[str, tuple[Reconciler, AsyncExitStack]] = {}
         self._gateway: Info | None = None
-        self._listed_at = -math.inf
+        self._listed_at = self._renewed_at = -math.inf
+        self._listed = 0
         self._new_setup = False
 
     async def follow_news(self) -> None:
@@ -143,20 +146,30 @@ class _Launcher(Generic[C, S]):
                         await self._report(name, ClusterReport(parting=True))
 
     async def _wait_for_news(self) -> None:
-        """Returns at news, or when a whole list is due."""
+        """Returns at news, or when a fetch is due."""
         idle_since = monotonic()
         while not await self._alarm.wait(_BUSY_LIST_PERIOD):
-            if any(reconciler.awaits_list for reconciler, _ in self._reconcilers.values()):
+            if self._awaits_list():
                 return
             if monotonic() - idle_since >= _LIST_PERIOD:
-                if self._reconcilers:
+                if self._reconcilers and self._list_is_due():
                     self._gateway = None  # Asked again while idle, so that an upgrade's runner is noticed.
                 return
 
+    def _awaits_list(self) -> bool:
+        return any(reconciler.awaits_list for reconciler, _ in self._reconcilers.values())
+
+    def _list_is_due(self) -> bool:
+        rate = _LISTED_A_SECOND * (10 if self._awaits_list() else 1)
+        return monotonic() - self._listed_at >= max(_BUSY_LIST_PERIOD, self._listed / rate)
+
     async def _fetch(self) -> None:
-        if self._new_setup or self._gateway is None or monotonic() - self._listed_at >= _BUSY_LIST_PERIOD:
+        if self._new_setup or self._gateway is None or self._list_is_due():
             return await self._fetch_whole()
-        for each in (await self._work(urgent=True)).clusters:
+        clusters = (await self._work(urgent=True)).clusters
+        if self._reconcilers.keys() - {each.name for each in clusters}:
+            return await self._fetch_whole()
+        for each in clusters:
             known, _ = self._reconcilers.get(each.name, (None, None))
             if known is None or known.cluster != each.cluster:
                 return await self._fetch_whole()
@@ -168,6 +181,7 @@ class _Launcher(Generic[C, S]):
         work = await self._work(urgent=False)
         self._gateway = self._gateway or Info.read(await self._call(f"{API}/info"))
         clusters = {each.name: each for each in work.clusters}
+        self._listed = sum(len(each.assignments) for each in work.clusters)
         for name, (reconciler, _) in list(self._reconcilers.items()):
             if name not in clusters or clusters[name].cluster != reconciler.cluster:
                 await self._drop(name)
@@ -177,8 +191,9 @@ class _Launcher(Generic[C, S]):
             self._reconcilers[name][0].assign(each, self._gateway, self._listed_at)
 
     async def _work(self, *, urgent: bool) -> Work:
-        # The lease goes with the whole list, which alone adds or drops a cluster.
-        query = {"kind": self._kind_name} | ({"urgent": "true"} if urgent else {"launcher": self._name})
+        query = {"kind": self._kind_name} | ({"urgent": "true"} if urgent else {})
+        if not urgent or monotonic() - self._renewed_at >= _BUSY_LIST_PERIOD:  # A lease costs a write.
+            query["launcher"], self._renewed_at = self._name, monotonic()
         return Work.read(await self._call(f"{API}/launchers/work?{urlencode(query)}"))
 
     async def _call(self, path: str) -> bytes:

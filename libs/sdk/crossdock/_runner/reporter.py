@@ -18,7 +18,8 @@ from crossdock._tracking.console import Console
 from crossdock._tracking.shipper import Shipper
 from crossdock._tracking.spool import Spool
 
-_LONG_POLL = 25
+_LONG_POLL = 50
+"""Seconds. Under the minute after which many proxies give up."""
 _PROGRESS_PERIOD = 0.5
 _GATHER_TIME = 0.2
 """With a warm cache the stages pass within this, and one report tells of them all."""
