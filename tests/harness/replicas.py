@@ -31,7 +31,8 @@ def another_gateway(stack, log_file, settings):
         subprocess.Popen(command, env=stack.env | env | settings, stdout=log, stderr=log) as gateway,
     ):
         try:
-            wait_until(lambda: _is_ready(url))
+            wait_until(lambda: gateway.poll() is not None or _is_ready(url), timeout=120)
+            assert gateway.poll() is None, log_file.read_text()
             yield url, gateway
         finally:
             gateway.terminate()

@@ -30,6 +30,8 @@ def test_a_person_in_several_teams_switches_without_a_longer_sign_in(site, provi
     assert [each["team"] for each in first.json()["choices"]] == ["blue", "default", "red"]
     assert browser.switch("default").who() == (ada, "default", "operator")
     assert browser.switch("red").who() == (ada, "red", "member")
+    [entered] = site.api.pages("/audit", {"user": ada, "team": "red"})
+    assert (entered["action"], entered["details"]) == ("sign-in.create", {"with": "switch"})
     assert browser.answer.json()["expires_at"] == first.json()["expires_at"]
     assert SignedOn(site, answer=first).who() is None
     assert SignedOn(site, ada).who() == (ada, "red", "member")

@@ -36,7 +36,7 @@ export default function LoginPage() {
               The terminal will act for 30 days as <b>{me.name}</b>, {me.operator ? "operator" : me.role} in
               the team <b>{me.team}</b>.
             </Text>
-            <Notice tone="wait">
+            <Notice tone="busy">
               <span>
                 Enter only a code that your own <Code>crossdock login</Code> shows, never one that someone
                 sent you.

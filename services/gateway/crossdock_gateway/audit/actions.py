@@ -67,7 +67,6 @@ _TOLD = {
     "alias.set": ("model_id",),
     "endpoint.edit": ("revision",),
     "endpoint.rollback": ("revision",),
-    "sign-in.switch": ("team",),
     "login.approve": ("user", "operator"),
 }
 """The fields of an answer that are kept besides `id` and `version`. None may hold a secret or free text."""

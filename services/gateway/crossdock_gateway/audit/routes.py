@@ -1,9 +1,10 @@
 """Reading the audit log."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import AwareDatetime
+from pydantic import AfterValidator
 
 from crossdock_chassis import paging
 from crossdock_chassis.dependencies import Admin, Db
@@ -14,6 +15,8 @@ from crossdock_proto.base import Name, Page, Slug
 from crossdock_proto.routes import API
 
 router = APIRouter(prefix=API, tags=["audit"])
+
+Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
 _CONDITIONS = {
     "team": "team = {0}",
@@ -44,12 +47,12 @@ async def list_audit_entries(
     record: Annotated[Name | None, Query(description="The start of an id or a name.")] = None,
     outcome: Outcome | None = None,
     via: Via | None = None,
-    since: AwareDatetime | None = None,
-    until: AwareDatetime | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
     limit: paging.Limit = 100,
     cursor: paging.Cursor = None,
 ) -> Page[AuditEntry]:
-    """Newest first. For a team's admins, and for operators."""
+    """Newest first. A time with no zone is in UTC. For a team's admins, and for operators."""
     if caller.kind != "user":
         raise Forbidden("a task's token cannot read the audit log")
     wanted = {

@@ -138,7 +138,13 @@ async def list_team_choices(signed_in: Browser, db: Db) -> Page[TeamChoice]:
 
 @router.post("/switches")
 async def switch_team(
-    body: TeamSwitch, signed_in: Browser, request: Request, response: Response, db: Db, public: Public
+    body: TeamSwitch,
+    signed_in: Browser,
+    request: Request,
+    response: Response,
+    db: Db,
+    public: Public,
+    auditor: TheAuditor,
 ) -> SignedOn:
     """A new cookie and proof take the place of this browser's, and end when those would have."""
     async with db.transaction() as tx:
@@ -152,4 +158,7 @@ async def switch_team(
         life = await store.take_over(tx, signed_in.cookie_sha256)
         token = await accounts.root_token(tx, account["user"], choice)
         switched = await opening.sign_in(tx, token, request, response, public.url, life)
+        await opening.record(
+            tx, token, auditor.actor(request.scope, None, None, browser=True), {"with": "switch"}
+        )
     return SignedOn(**dict(switched), team=choice.team, choices=choices)
