@@ -15,7 +15,7 @@ from crossdock_chassis.dialing import in_words
 from tests.harness.stack import LOCAL
 from tests.harness.waiting import wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module")
