@@ -69,6 +69,8 @@ async def test_spans_reach_a_collector_with_a_private_certificate_and_carry_its_
     receiver = start_receiver(lambda _: 200, tls=tls)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", receiver.url)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", str(tmp_path / "ca.pem"))
+    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "other.pem"))
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-api-key=open%20sesame")
     telemetry = Telemetry()
     telemetry.export(Span.begin("guarded", parent=None, service="gateway", team="red", at=now()).ended(now()))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
     from opentelemetry.trace import Tracer
+    from requests import Session
 
 _LAST_PATIENCE = 3
 """Seconds that a service which is stopping waits for the collector."""
@@ -32,7 +33,7 @@ class Telemetry:
             from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
             from opentelemetry.sdk.trace import export
 
-            self._processor = export.BatchSpanProcessor(OTLPSpanExporter())
+            self._processor = export.BatchSpanProcessor(OTLPSpanExporter(session=_session()))
 
     @property
     def exporting(self) -> bool:
@@ -92,6 +93,18 @@ def _wanted() -> bool:
         if path and not os.access(path, os.R_OK):
             raise BadSettings(f"{name}: the file cannot be read")
     return True
+
+
+def _session() -> "Session | None":
+    """The exporter's own would let REQUESTS_CA_BUNDLE overrule the collector's certificate."""
+    if not _otlp_setting("CERTIFICATE")[1]:
+        return None
+    import requests
+
+    session = requests.Session()
+    session.trust_env = False
+    session.proxies = requests.utils.get_environ_proxies(_otlp_setting("ENDPOINT")[1])
+    return session
 
 
 def _otlp_setting(suffix: str) -> tuple[str, str]:
