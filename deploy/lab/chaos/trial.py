@@ -86,7 +86,7 @@ class Trial:
         ahead = min(_MOST_WAITING, total // 2) if due else total
         progress, updated = _Progress(), False
         with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
-            while jobs or due or striking:
+            while jobs or due or striking or not updated:
                 begun = self._tend()
                 striking = {target: each for target, each in striking.items() if not each.done()}
                 free = len(striking) < _FAULTS_AT_ONCE
