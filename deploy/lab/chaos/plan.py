@@ -31,6 +31,9 @@ _MODEL_BYTES = (1000, 1000, 200_000, 200_000, 3_000_000, 20_000_000)
 """The largest goes to the S3 server directly, in three parts."""
 _TASKS_A_PIPELINE = 40
 _TASKS_A_ROUND = 500
+_TASKS_A_SERVICE = 20
+"""A small run strikes only some of the services."""
+_MOST_AHEAD = 30
 
 
 class Job(BaseModel):
@@ -107,6 +110,8 @@ class Plan(BaseModel):
     clusters: list[str]
     jobs: list[Job]
     faults: list[Fault]
+    ahead: int = 0
+    """How many tasks are sent beyond those that have begun, and beyond the next fault."""
 
 
 def make(seed: int, tasks: int, clusters: Sequence[str], faults: Sequence[Fault] | None = None) -> Plan:
@@ -115,18 +120,20 @@ def make(seed: int, tasks: int, clusters: Sequence[str], faults: Sequence[Fault]
     jobs = _jobs(chance, tasks, clusters)
     if faults is None:
         faults = [each for _ in range(max(1, tasks // _TASKS_A_ROUND)) for each in _round(chance, tasks)]
-    step = 0.9 * tasks / max(1, len(faults))
+    ahead = min(_MOST_AHEAD, tasks // 2) if faults else tasks
+    step = (tasks - ahead) / max(1, len(faults))
     spread = [each.model_copy(update={"after": 1 + int(n * step)}) for n, each in enumerate(faults)]
-    return Plan(seed=seed, clusters=list(clusters), jobs=jobs, faults=spread)
+    return Plan(seed=seed, clusters=list(clusters), jobs=jobs, faults=spread, ahead=ahead)
 
 
 def _round(chance: random.Random, tasks: int) -> list[Fault]:
-    twice = SERVICES if tasks >= _TASKS_A_ROUND else chance.sample(SERVICES, 1)
+    count = min(len(SERVICES), tasks // _TASKS_A_SERVICE)
     struck = [
-        *((kind, service) for kind in (Kind.KILL, Kind.FREEZE) for service in SERVICES),
-        *((Kind.KILL_BOTH, service) for service in twice),
-        *_SERVERS.items(),
+        (kind, service)
+        for kind in (Kind.KILL, Kind.KILL_BOTH, Kind.FREEZE)
+        for service in chance.sample(SERVICES, count)
     ]
+    struck += _SERVERS.items()
     chance.shuffle(struck)
     return [
         Fault(kind=kind, target=target, seconds=round(chance.uniform(*_SECONDS[kind]), 1))

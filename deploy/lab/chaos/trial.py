@@ -24,7 +24,6 @@ Say = Callable[[str], None]
 _FAULTS_AT_ONCE = 2
 _AIMING_SECONDS = 10
 """How long a fault waits for a job to run that depends on its target."""
-_MOST_WAITING = 30
 _STUCK_SECONDS = 180
 """With no sign of progress for so long, the run stops waiting, and the checker says what is missing."""
 
@@ -83,8 +82,7 @@ class Trial:
         """Work and faults each wait for the other, so that every fault meets work on a machine of any speed."""
         jobs, due = deque(self.plan.jobs), deque(self.plan.faults)
         total, striking = len(jobs), dict[str, Future[None]]()
-        ahead = min(_MOST_WAITING, total // 2) if due else total
-        progress, updated = _Progress(), False
+        ahead, progress, updated = self.plan.ahead, _Progress(), False
         with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
             while jobs or due or striking or not updated:
                 begun = self._tend()
