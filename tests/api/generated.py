@@ -15,6 +15,7 @@ import socket
 import struct
 import sys
 import tempfile
+import traceback
 import warnings
 from collections import Counter
 from contextlib import nullcontext, suppress
@@ -27,6 +28,7 @@ import urllib3
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
+from crossdock._tracking.records import BATCH_TYPE
 from crossdock.errors import CrossdockError
 from crossdock_embedded import nats_server, postgres
 from crossdock_embedded.home import Home
@@ -175,6 +177,7 @@ def aftermath(site):
 
 
 def run(options, folder):
+    schemathesis.serializer.alias(BATCH_TYPE, "application/octet-stream")
     config = schemathesis.Config.from_dict({"generation": {"with-security-parameters": False}})
     schema, tally, faults = schemathesis.openapi.from_dict(OPENAPI, config=config), Counter(), []
     # Reads come last, so that they meet all that was stored.
@@ -195,7 +198,11 @@ def run(options, folder):
                 send_bad_values(probe)
             if options.examples:
                 callers = [*people, bearer(stack.local_run(stack.api_for("red"))[2])]
-                send_generated(probe, schema[API + path][method], callers, options)
+                try:
+                    send_generated(probe, schema[API + path][method], callers, options)
+                except Exception:  # The other routes still get their turn.
+                    faults.append(f"{name} could not be tried: {traceback.format_exc()}")
+                    print(faults[-1], flush=True)
             print(f"{tally.total() - before:6} to {name}", file=sys.stderr, flush=True)
         later = list(aftermath(site))
     print(*later, sep="\n")

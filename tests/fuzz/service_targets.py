@@ -16,6 +16,7 @@ from crossdock_embedded import keeping
 from crossdock_embedded.backups import archive
 from crossdock_gateway import request_reading
 from crossdock_gateway.audit import actions, sources
+from crossdock_gateway.sso import claims
 from crossdock_inference_router import errors as router_errors
 from crossdock_inference_router.answers import EventStream, WholeAnswer
 from crossdock_inference_router.bodies import Body
@@ -40,6 +41,7 @@ from tests.fuzz.sdk_targets import RECORDS, UNSEALED, sealed
 from tests.fuzz.target import as_file, target
 
 _SIZE, _DURATION = TypeAdapter(Size), TypeAdapter(Duration)
+_CLAIMS = TypeAdapter(dict)
 _SITE = Site("0123abcd", "hpc", print)
 _JOB = _SITE.job_name("a" * 32)
 _AT = datetime(2027, 1, 1, tzinfo=UTC)
@@ -192,6 +194,21 @@ def backup(data):
 def forwarded_for(text):
     scope = {"client": ("10.0.0.2", 1), "headers": [(b"x-forwarded-for", text.encode())]}
     ip_address(sources.address_of(scope, [ip_network("10.0.0.0/8")]))
+
+
+@target("tasks/0a1b/checkpoints/parts", "aliases/chat@best", text=True)
+def audited_path(text):
+    actions.Change.asked("POST", f"/api/v1/{text}")
+
+
+@target(
+    '{"groups": ["a", 1], "email": "a@b", "_claim_names": {"roles": "x"}}',
+    refusals=(Refusal, ValidationError),
+)
+def provider_claims(data):
+    read = _CLAIMS.validate_json(data)
+    assert all(group.isprintable() for group in claims.groups_in(read, "groups"))
+    claims.name_in(read, "email")
 
 
 @target('{"id": "a", "items": [1, {"name": "b"}]}')

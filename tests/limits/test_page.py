@@ -15,6 +15,7 @@ UNTRIED = {
     "A task's plots": "crossdock_metrics_ingest.app:MetricsSettings plot_bytes",
     "Output after an attempt's end": "crossdock_metrics_ingest.app:MetricsSettings late_batch_seconds",
     "Files in a folder that is an artifact": "crossdock._artifacts:_MOST_FILES",
+    "Endpoints of a team": "crossdock_serving_manager.routes:MOST_ENDPOINTS",
     "Adapters of an endpoint": "crossdock_serving_manager.recipes:MOST_ADAPTERS",
     "All bodies in a router": "crossdock_inference_router.settings:RouterSettings body_memory",
     "Requests that wait for an endpoint": "crossdock_inference_router.settings:RouterSettings hold_limit",

@@ -19,10 +19,14 @@ import pytest
 from crossdock_embedded.home import Home
 from tests.api.records import Records, running_site
 from tests.limits import of_programs, of_servers
-from tests.limits.of_servers import at_the_router, names, send, send_batch
 from tests.limits.page import MEMORY, ROWS, SECONDS, Refused
+from tests.limits.sized import at_the_router, names, send, send_batch
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit")]
+pytestmark = [
+    pytest.mark.timeout(900),
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -24,7 +24,7 @@ class _ShallowLoader(yaml.SafeLoader):
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:
         if self.flow_level > MAX_DEPTH:
             raise Invalid(f"line {self.line + 1}: the file nests more than {MAX_DEPTH} levels deep")
-        super().fetch_flow_collection_start(TokenClass)  # type: ignore[no-untyped-call]
+        super().fetch_flow_collection_start(TokenClass)
 
 
 class YamlDocument:
