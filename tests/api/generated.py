@@ -46,6 +46,8 @@ _SET_FLAGS, _UP = 0x8914, 1
 _STREAMS = ("GET /changes", "GET /events/stream", "GET /launchers/news")
 _UNAVAILABLE = ("POST /endpoints/{endpoint_id}/chat",)
 """No replica runs, so 503 is the right answer."""
+_STARTING = "has yet to make it"
+"""On a busy machine, a consumer may log this once before the gateway is ready."""
 _SPENDS = re.compile(
     r"^DELETE|/(abort|claim|close|completion|end|enqueue|keys|local-runs|parts|reset|revoke|rollback|sessions)$"
 )
@@ -103,7 +105,7 @@ class Probe:
 
 
 def _short(request):
-    return re.sub(r"(.)\1{20,}", lambda run: f"{run[1] * 3}...({len(run[0])})", ascii(request))[:700]
+    return re.sub(r"(.{1,10}?)\1{20,}", lambda run: f"{run[1] * 3}...", ascii(request)[:20_000])[:700]
 
 
 def send_bad_values(probe):
@@ -169,7 +171,7 @@ def aftermath(site):
     for log in (site.stack.home / "logs").glob("*"):
         for line in log.read_text(errors="replace").splitlines():
             with suppress(ValueError, TypeError, KeyError):
-                if (entry := json.loads(line))["level"] == "error":
+                if (entry := json.loads(line))["level"] == "error" and _STARTING not in line:
                     logged[
                         f"{entry['service']} logged: {entry['message']}\n{entry.get('exception', '')[-900:]}"
                     ] += 1

@@ -78,6 +78,10 @@ def apply(text):
 
 COSTLY = {
     "a batch that inflates": (lambda records: send_batch(records, deflated_zeros(15)), "over 2 MiB"),
+    "an address of megabytes": (
+        lambda records: send(records, "GET /tasks", query={"name": "a" * 2**21}),
+        "larger than 64 KiB",
+    ),
     "gzip that inflates, at the router": (
         lambda records: at_the_router(records, deflated_zeros(31), **{"Content-Encoding": "gzip"}),
         "larger than 32 MiB",

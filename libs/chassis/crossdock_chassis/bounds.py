@@ -14,27 +14,39 @@ MOST_LEVELS = 200
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
-_HEAD_TOO_LARGE = (
-    b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n"
+_REFUSAL = (
     b'{"error": {"code": "too_large", "remedy": null, '
     b'"message": "the request\'s address and headers are larger than %d KiB"}}' % (HEAD_LIMIT // 1024)
 )
+_HEAD_TOO_LARGE = (
+    b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: application/json\r\n"
+    b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(_REFUSAL), _REFUSAL)
+)
+_LINGER_SECONDS, _LINGER_BYTES = 2, 8 * 2**20
+"""Closing with bytes unread resets the connection, and the caller may then never see why."""
 
 
 class BoundedHeads(HttpToolsProtocol):
     """Uvicorn alone would keep an address, a header or a trailer of any length, from a caller with no token."""
 
     _room = HEAD_LIMIT
+    _dropped = 0
 
     def data_received(self, data: bytes) -> None:
-        while data and not self.transport.is_closing():
-            if not self._room:
-                self.transport.write(_HEAD_TOO_LARGE)
-                return self.transport.close()
+        while data and self._room and not self.transport.is_closing():
             piece, data = data[: self._room], data[self._room :]
             self._room -= len(piece)
             super().data_received(piece)
-        return None
+        if data and not self.transport.is_closing():
+            self._drop(len(data))
+
+    def _drop(self, size: int) -> None:
+        if not self._dropped:
+            self.transport.write(_HEAD_TOO_LARGE)
+            self.loop.call_later(_LINGER_SECONDS, self.transport.close)
+        self._dropped += size
+        if self._dropped > _LINGER_BYTES:
+            self.transport.close()
 
     def on_headers_complete(self) -> None:
         self._room = HEAD_LIMIT
