@@ -15,6 +15,7 @@ import asyncpg
 from crossdock._api import Api, new_id
 from crossdock._credentials import Credentials
 from crossdock._tracking import records as spooled
+from crossdock.errors import NotFound
 from crossdock_chassis.database import schema_of
 from crossdock_chassis.keys import Keys
 from crossdock_scheduler import running
@@ -166,7 +167,12 @@ class Records:
     def _assignment(self, task_id):
         """Signed here, since the launcher's list grows too long to read for each."""
         self.site.puppet.send()
-        attempt_id = wait_until(lambda: self.site.stack.task(task_id, self.api)["attempts"])[0]["id"]
+
+        def attempts():
+            with suppress(NotFound):  # An endpoint names its replica's task before the scheduler has it.
+                return self.site.stack.task(task_id, self.api)["attempts"]
+
+        attempt_id = wait_until(attempts)[0]["id"]
         token = running.token(self.site.keys("scheduler"), attempt_id, task_id, "red", "ada")
         return {"task_id": task_id, "attempt_id": attempt_id, "token": token}
 

@@ -54,6 +54,12 @@ def another_task(site):
     return bearer(site.stack.local_run(site.stack.api_for("red"))[2])
 
 
+@pytest.fixture(scope="module")
+def changes_asked():
+    """Blue's audit log rightly has the names that blue itself sent."""
+    return []
+
+
 def lesser(who, site, another_task):
     """Callers of team red, or of none, that the route is not for."""
     red = site.stack.api_for
@@ -65,11 +71,13 @@ def lesser(who, site, another_task):
 
 
 @pytest.mark.parametrize("name", ROUTES)
-def test_a_route_serves_only_those_whom_it_is_for(site, blue, another_task, name):
+def test_a_route_serves_only_those_whom_it_is_for(site, blue, another_task, changes_asked, name):
     route, url = ROUTES[name], site.stack.url
     records = site.records if name.startswith("GET") else Records(site)
     call, shown = Call.of(name, route, records), filled(route.shows, records)
 
+    if call.method != "GET":
+        changes_asked.append(call.parts)
     if route.who is not OPEN:
         for base in (url, site.stack.service_url(routes.owner(routes.API + call.template))):
             assert [call.send(base, headers).status for headers in NO_TOKENS] == [401] * 3, base
@@ -81,7 +89,7 @@ def test_a_route_serves_only_those_whom_it_is_for(site, blue, another_task, name
                 assert answer.status in REFUSED, (caller, answer)
         for caller, headers in blue.items():
             answer = call.send(url, headers)
-            asked = repr(call)
+            asked = repr(call) + (repr(changes_asked) if name == "GET /audit" else "")
             given_away = [word for word in re.findall(rf"{MARK}\w*", answer.text) if word not in asked]
             assert not given_away, (caller, answer)
             assert not shown or shown in asked or shown not in answer.text, (caller, answer)
