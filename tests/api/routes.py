@@ -112,7 +112,7 @@ ROUTES = {
     "POST /sso/switches": Route(BROWSER, {"team": "red"}, status=403),
     "POST /logins": Route(OPEN, {"secret": "0" * 64}),
     "POST /logins/approvals": Route(BROWSER, {"code": "short"}, status=422),
-    "GET /audit": Route(ADMIN, query={"action": "secret"}, shows="$secret"),
+    "GET /audit": Route(ADMIN, query={"action": "secret", "outcome": "done"}, shows="$secret"),
     "GET /changes": Route(VIEWER),
     # Tasks
     "POST /tasks": Route(MEMBER, {"name": "new", "command": ["true"], "enqueue": {"queue": QUEUE}}),
