@@ -59,9 +59,8 @@ x-with-database: &with-database
   <<: *service
   networks: [services, database]
   depends_on:
-    <<: *prepared
-    postgres: {condition: service_healthy}
-    nats: {condition: service_healthy}
+    # It makes the stream, and waits for the servers.
+    gateway: {condition: service_healthy}
   environment: &settings
     <<: *listener-settings
     CROSSDOCK_DATABASE_PASSWORD_FILE: /etc/crossdock/database.password
@@ -117,6 +116,10 @@ services:
     <<: *with-database
     build: {<<: *build, target: gateway}
     networks: [services, database, tasks]
+    depends_on:
+      <<: *prepared
+      postgres: {condition: service_healthy}
+      nats: {condition: service_healthy}
     ports: ["${CROSSDOCK_LISTEN_ADDRESS:-127.0.0.1}:${CROSSDOCK_GATEWAY_PORT:-8470}:8080"]
     environment:
       <<: *settings

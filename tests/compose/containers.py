@@ -46,7 +46,7 @@ class Container:
 
     def signal(self, name=None):
         if self._process and self._process.poll() is None:
-            name = name or self.service.get("network_mode", "stop_signal", "SIGTERM")
+            name = name or self.service.get("stop_signal", "SIGTERM")
             subprocess.run([*self._runc, "kill", self._id, name], capture_output=True)
 
     def wait(self):

@@ -29,20 +29,10 @@ class Project:
     def up(self, *names):
         """The named ones, or all, each once those that it depends on are as it asks. Returns when they are healthy."""
         names = names or [name for name, each in self.containers.items() if "profiles" not in each.service]
-        started = set()
-
-        def start(name):
+        for name in sorted(names, key=self._depth):
             for other, need in self[name].service.get("depends_on", {}).items():
-                if other in names:
-                    if other not in started:
-                        start(other)
-                    self._await(other, need["condition"])
+                self._await(other, need["condition"])
             self[name].start()
-            started.add(name)
-
-        for name in sorted(names, key=lambda name: len(self[name].service.get("depends_on", ()))):
-            if name not in started:
-                start(name)
         for name in names:
             if "healthcheck" in self[name].service:
                 self._await(name, "service_healthy")
@@ -56,6 +46,9 @@ class Project:
     def remove_volumes(self):
         self.stop(signal="SIGKILL")
         shutil.rmtree(self._folder / "volumes")
+
+    def _depth(self, name):
+        return 1 + max(map(self._depth, self[name].service.get("depends_on", ())), default=0)
 
     def _await(self, name, condition):
         if condition == "service_completed_successfully":

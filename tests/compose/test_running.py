@@ -80,14 +80,14 @@ def test_a_task_stores_a_model_in_s3_and_an_endpoint_serves_it(project, laptop, 
     )
 
     engine = f"--command={' '.join(COMMAND)}"
-    endpoint = laptop.record("endpoint", "create", "small", "--queue=local", engine, "--wait")
+    endpoint = laptop.record("endpoint", "create", "small@latest", "--queue=local", engine, "--wait")
     chat = {"model": "small", "messages": [{"role": "user", "content": "Hello"}]}
     answer = json.loads(fetch(laptop, f"{endpoint['url']}/chat/completions", chat))
     assert answer["choices"][0]["message"]["content"] == "Brindlemark it is"
 
 
 def test_a_tasks_trace_reaches_jaegers_address(task, jaegers_place):
-    wanted, trace_id = {"scheduler", "model-registry"}, task["traceparent"].split("-")[1]
+    wanted, trace_id = {"crossdock-scheduler", "crossdock-model-registry"}, task["traceparent"].split("-")[1]
     wait_until(lambda: wanted <= {span.service for span in jaegers_place.trace(trace_id)})
 
 
@@ -130,7 +130,7 @@ def test_all_stops_cleanly_and_comes_back_with_its_data_and_credentials(project,
     assert project.stop(*services) == dict.fromkeys(services, 0)
     project.stop()
     project.up()
-    laptop.cli("model", "pull", "small", tmp_path)
+    laptop.cli("model", "pull", "small@latest", tmp_path)
     assert (tmp_path / "weights").stat().st_size == WEIGHTS
     laptop.cli("run", "--wait", "--", "python", "-c", "pass")
 
@@ -146,5 +146,5 @@ def test_a_backup_is_restored_into_new_volumes(project, laptop, task, tmp_path):
     project.up()
     laptop.fetch_credentials()
     assert laptop.record("task", "show", task["id"])["status"] == "completed"
-    laptop.cli("model", "pull", "small", tmp_path)
+    laptop.cli("model", "pull", "small@latest", tmp_path)
     assert (tmp_path / "weights").stat().st_size == WEIGHTS
