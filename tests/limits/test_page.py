@@ -26,6 +26,8 @@ UNTRIED = {
     "An answer through the relay": "crossdock_slurm_submitter.relay.requests:LARGEST_ANSWER",
     "An identity provider's answer": "crossdock_gateway.sso.provider:_LARGEST_ANSWER",
     "Refused sign-ins that a gateway records in a minute": "crossdock_gateway.audit.recording:MOST_REFUSED_SIGN_INS",
+    "A secret setting's file": "crossdock_chassis.settings:_LONGEST_SECRET",
+    "Authorities' certificates for jobs": "crossdock_chassis.dialing:MOST_AUTHORITY_BYTES",
     "A backup's manifest": "crossdock_embedded.backups.archive:MANIFEST_LIMIT",
     "Rows in a report of usage": "crossdock_proto.usage:MOST_ROWS",
 }
