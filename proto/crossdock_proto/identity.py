@@ -15,6 +15,9 @@ TOKEN_PREFIX = "cdk_"
 DEFAULT_TEAM = "default"
 """The first operator's team."""
 
+LAUNCHERS = {"host": "host-launcher", "slurm": "slurm-submitter", "kubernetes": "k8s-renderer"}
+"""The service that launches on each kind of cluster."""
+
 UserName = Annotated[str, StringConstraints(pattern=r"^\w[\w.@+-]{0,127}$")]
 
 

@@ -6,6 +6,7 @@ from crossdock._api import Api
 from crossdock._credentials import Credentials
 from crossdock.errors import Forbidden
 from crossdock_chassis.keys import Keys
+from tests.gateway.browsers import request
 
 
 @pytest.mark.parametrize("service", ["slurm-submitter", "k8s-renderer", "metrics-ingest"])
@@ -22,3 +23,13 @@ def test_it_neither_sees_nor_reports_on_a_cluster_that_another_serves(stack, ser
             api_of(service).get(path, query={"kind": "host"})
     with pytest.raises(Forbidden):
         api_of(service).post("/clusters/{name}/reports", {"jobs": []}, name="local")
+
+
+@pytest.mark.parametrize("path", ["listings/tokens", "teams/red/secret-checks?names=GUESSED"])
+def test_its_key_which_a_task_may_read_opens_no_internal_route(stack, path):
+    def status_for(service):
+        headers = {"Authorization": f"Bearer {Keys(stack.home / 'keys', service).own_token()}"}
+        return request("GET", f"{stack.url}/internal/v1/{path}", headers=headers).status
+
+    assert [status_for(each) for each in ("host-launcher", "slurm-submitter", "k8s-renderer")] == [403] * 3
+    assert status_for("scheduler") not in (401, 403)

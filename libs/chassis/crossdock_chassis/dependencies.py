@@ -17,7 +17,7 @@ from crossdock_chassis.peers import Peers, Standings
 from crossdock_chassis.problems import Forbidden, Unauthenticated
 from crossdock_chassis.replicas import Replicas
 from crossdock_proto.base import Traceparent
-from crossdock_proto.identity import Identity, Role
+from crossdock_proto.identity import LAUNCHERS, Identity, Role
 
 
 class Caller(Identity):
@@ -86,7 +86,8 @@ async def _operator(caller: Anyone) -> Caller:
 
 
 async def _service(caller: Anyone) -> Caller:
-    if caller.kind != "service":
+    # A launcher needs none of these routes, and the host-launcher's tasks may be able to read its key.
+    if caller.kind != "service" or caller.name in LAUNCHERS.values():
         raise Forbidden("this route is for Crossdock's own services")
     return caller
 

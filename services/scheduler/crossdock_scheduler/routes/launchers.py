@@ -13,7 +13,7 @@ from crossdock_chassis.problems import Forbidden
 from crossdock_chassis.service import Chassis
 from crossdock_proto.attempts import ClusterReport
 from crossdock_proto.base import Name, Slug
-from crossdock_proto.identity import Identity
+from crossdock_proto.identity import LAUNCHERS, Identity
 from crossdock_proto.launching import NEWS_PULSE, Assignment, ClusterWork, Work
 from crossdock_proto.routes import API
 from crossdock_proto.setup import Cluster, Setup
@@ -25,7 +25,6 @@ from crossdock_scheduler.store.journeys import stage_traceparent
 
 router = APIRouter(prefix=API, tags=["launchers"])
 
-_LAUNCHERS = {"host": "host-launcher", "slurm": "slurm-submitter", "kubernetes": "k8s-renderer"}
 _NEWS = {
     "description": "Each `data` is `attempts` (fetch with `urgent`), or any other word (fetch the whole list).",
     "content": {"text/event-stream": {"schema": {"type": "string"}}},
@@ -36,7 +35,7 @@ Kind = Literal["host", "slurm", "kubernetes"]
 
 def _served_by(caller: Identity, kind: str, setup: Setup) -> dict[str, Cluster]:
     of_kind = {name: cluster for name, cluster in setup.clusters.items() if cluster.kind == kind}
-    if caller.kind == "service" and caller.name == _LAUNCHERS[kind]:
+    if caller.kind == "service" and caller.name == LAUNCHERS[kind]:
         return {name: cluster for name, cluster in of_kind.items() if not cluster.external}
     if caller.kind != "launcher":
         raise Forbidden("this needs a launcher's token", "Make one with `crossdock cluster join NAME`.")
