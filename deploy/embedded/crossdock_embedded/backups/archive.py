@@ -98,6 +98,11 @@ class Writer:
             yield write
         self.members[name] = hasher.hexdigest()
 
+    def withdraw(self, name: str) -> None:
+        """Its bytes stay in the file, but the archive no longer lists them, and the name is free again."""
+        self.members.pop(name, None)
+        self._zip.filelist.remove(self._zip.NameToInfo.pop(name))
+
     def finish(self, manifest: Manifest) -> None:
         """Last, so that a backup that broke off has none."""
         self._zip.writestr(MANIFEST, manifest.model_dump_json(), zipfile.ZIP_DEFLATED)

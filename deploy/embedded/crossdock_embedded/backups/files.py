@@ -1,7 +1,7 @@
 """Copies the registry's files out of its stores and into them."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import asyncpg
 
@@ -34,22 +34,24 @@ async def listed(connection: asyncpg.Connection) -> list[StoredFile]:
 
 
 async def save(stores: Stores, stored: list[StoredFile], archive: Writer) -> Files:
-    """Equal files share a member, so one that is missing is made good by another copy."""
+    """Equal files share a member, so one that is missing or damaged is made good by another copy."""
     for file in stored:
         member, store = file_member(file.digest), stores.at(file.place)
         if member in archive.members or await store.size(file.key) != file.size:
             continue
-        try:
-            with archive.member(member, compress=False) as write:
-                async with aclosing(store.read(file.key, range(file.size))) as chunks:
-                    async for chunk in chunks:
-                        write(chunk)
-        except NotFound:
-            archive.members[member] = ""
+        with suppress(NotFound), archive.member(member, compress=False) as write:
+            async with aclosing(store.read(file.key, range(file.size))) as chunks:
+                async for chunk in chunks:
+                    write(chunk)
+        if archive.members.get(member) != file.digest:
+            archive.withdraw(member)
     for file in stored:
-        file.lost = archive.members.get(file_member(file.digest)) != file.digest
-        if file.lost:
-            archive.members.pop(file_member(file.digest), None)
+        file.lost = file_member(file.digest) not in archive.members
+    if stored and all(file.lost for file in stored):
+        raise Invalid(
+            "the file store has none of the files that the database lists",
+            "Give the command the model-registry's settings and volume, or --no-files.",
+        )
     return Files(default_place=stores.default, stored=stored)
 
 

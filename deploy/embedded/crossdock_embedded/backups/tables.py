@@ -69,15 +69,18 @@ async def _pass_on(write: Callable[[bytes], None], chunk: bytes) -> None:
 
 
 def require_known(archive: Reader) -> None:
+    """Only then may a service's name from the manifest stand in SQL."""
     for service, saved in archive.manifest.schemas.items():
         own = migrations_of(service) if service in service_names() else None
         known = migrating.components(service, own) if own else {}
-        for component, numbers in saved.migrations.items():
-            if component not in known or set(numbers) - migrating.numbered(known[component]).keys():
-                raise Invalid(
-                    f"the backup is of release {archive.manifest.release}, whose {service} has a later schema",
-                    "Restore it with that release, or a later one.",
-                )
+        if not known or any(
+            component not in known or set(numbers) - migrating.numbered(known[component]).keys()
+            for component, numbers in saved.migrations.items()
+        ):
+            raise Invalid(
+                f"the backup is of release {archive.manifest.release}, whose {service} has a later schema",
+                "Restore it with that release, or a later one.",
+            )
 
 
 async def clear(connection: asyncpg.Connection, service: str) -> None:
