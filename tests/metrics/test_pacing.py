@@ -1,5 +1,6 @@
 """Under load, runners are asked for fewer and larger batches."""
 
+import asyncio
 import heapq
 import threading
 
@@ -7,8 +8,14 @@ import pytest
 
 from crossdock._tracking.records import MAX_PAUSE, PAUSE_HEADER
 from crossdock._tracking.shipper import pause_in
+from crossdock_chassis.database import open_database
+from crossdock_chassis.telemetry import Telemetry
+from crossdock_embedded.backups.tables import migrations_of
 from crossdock_metrics_ingest.pacing import Pacer
-from tests.harness.waiting import wait_until
+from crossdock_metrics_ingest.summaries import publish_together
+from crossdock_proto.base import new_id
+from tests.harness.databases import new_database
+from tests.harness.waiting import eventually, wait_until
 from tests.metrics.test_shipper import Faulty, Run
 
 
@@ -61,3 +68,24 @@ def test_a_shipper_gathers_as_asked_but_its_end_does_not_wait(stack, tmp_path):
     assert (run.lines(), busy.calls) == (["first"], 1)
     assert shipper.finish(20)
     assert run.lines() == ["first", "second"]
+
+
+@pytest.mark.slow
+async def test_a_batch_that_is_slow_to_commit_holds_up_no_other_task_of_its_round(stack):
+    url, service = await new_database(stack.database_url), "metrics-ingest"
+    async with open_database(url, service, migrations_of(service), Telemetry()) as database:
+        add = "INSERT INTO tasks (team, id, summary_due) VALUES ('red', $1, true) RETURNING key"
+        _, slow, _ = keys = [await database.fetchval(add, new_id()) for _ in range(3)]
+
+        async def due():
+            return [row["key"] for row in await database.fetch("SELECT key FROM tasks WHERE summary_due")]
+
+        async def only_the_slow_one_is_due():
+            return await due() == [slow]
+
+        async with database.transaction() as batch:
+            await batch.execute("UPDATE tasks SET reported_at = now() WHERE key = $1", slow)
+            publishing = asyncio.create_task(publish_together(database, keys))
+            await eventually(only_the_slow_one_is_due, timeout=10)
+        await publishing
+        assert (await due(), await database.fetchval("SELECT count(*) FROM outbox")) == ([], 3)

@@ -23,7 +23,7 @@ _SMALL_BATCH = 1024
 """Not worth a thread."""
 _BATCH_BODY = {"required": True, "content": {BATCH_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
 _PAUSE = {
-    "description": "Seconds to gather before the next batch, unless that is full or the last.",
+    "description": "Seconds to gather before the next batch, unless this one was full or that is the last.",
     "schema": {"type": "number"},
 }
 

@@ -37,6 +37,7 @@ _RESUMPTIONS = """
 SELECT attempt, step FROM resumptions JOIN tasks ON tasks.key = task WHERE team = $1 AND id = $2 ORDER BY attempt
 """
 _DUE = "SELECT key FROM tasks WHERE summary_due ORDER BY key"
+_FREE = "SELECT key FROM tasks WHERE key = ANY($1) FOR NO KEY UPDATE SKIP LOCKED"
 _CLAIM = """
 UPDATE tasks SET summary_due = false WHERE key = ANY($1) AND summary_due
 RETURNING key, team, id, nextval('summary_versions')
@@ -111,6 +112,16 @@ async def publish(tx: Transaction, tasks: list[int]) -> None:
         tx.emit(METRICS_SUMMARIZED, data, subject=task_id, team=team)
 
 
+async def publish_together(database: Database, tasks: list[int]) -> None:
+    """It waits for a task only while it holds no other, whose batches would wait behind it."""
+    async with database.transaction() as tx:
+        free = [row["key"] for row in await tx.fetch(_FREE, tasks)]
+        await publish(tx, free)
+    for busy in sorted({*tasks} - {*free}):
+        async with database.transaction() as tx:
+            await publish(tx, [busy])
+
+
 async def keep_publishing(database: Database, replicas: Replicas, per_second: float) -> None:
     """Goes round the tasks that are due, so that each has its turn however many there are."""
     with replicas.watch(DUE_KEY) as due:
@@ -118,8 +129,7 @@ async def keep_publishing(database: Database, replicas: Replicas, per_second: fl
             began, tasks = monotonic(), [row["key"] for row in await database.fetch(_DUE)]
             for first in range(0, len(tasks), _TOGETHER):
                 await asyncio.sleep(began + first / per_second - monotonic())
-                async with database.transaction() as tx:
-                    await publish(tx, tasks[first : first + _TOGETHER])
+                await publish_together(database, tasks[first : first + _TOGETHER])
             if tasks:
                 await asyncio.sleep(began + max(_PERIOD, len(tasks) / per_second) - monotonic())
             await due.wait(60)
