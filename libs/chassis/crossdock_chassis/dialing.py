@@ -11,13 +11,13 @@ from typing import Any
 
 import aiohttp
 
+from crossdock._pem import certificates_in
 from crossdock_chassis.settings import BadSettings
 
 log = logging.getLogger(__name__)
 
 MOST_AUTHORITY_BYTES = 32 * 1024
 """Of those that jobs are given. They travel in a variable of each job."""
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _WARNING_GAP = 30
 
 
@@ -41,8 +41,8 @@ class Dialer:
         """The file's certificates as PEM, and nothing else that it holds, such as a key."""
         if self.ca_file is None:
             return None
-        found = _CERTIFICATE.findall(self.ca_file.expanduser().read_text(errors="replace"))
-        if len(pem := "".join(f"{each}\n" for each in found)) > MOST_AUTHORITY_BYTES:
+        pem = certificates_in(self.ca_file.expanduser().read_text(errors="replace"))
+        if len(pem) > MOST_AUTHORITY_BYTES:
             log.warning(
                 "jobs are not given the authorities in %s, which are over %d KiB: keep only the private ones there",
                 self.ca_file,

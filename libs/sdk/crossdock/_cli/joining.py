@@ -14,12 +14,12 @@ import typer
 
 from crossdock._api import Api, default_api, new_id
 from crossdock._cli.output import note
+from crossdock._pem import certificates_in
 from crossdock._text_files import read_text_file
 from crossdock.errors import Invalid, NotFound
 
 LAUNCHERS = {"host": "host-launcher", "slurm": "slurm-submitter", "kubernetes": "k8s-renderer"}
 
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 _Cluster = Annotated[str, typer.Argument(help="One with `external: true` in the set-up.")]
 
 
@@ -99,10 +99,9 @@ def _checked(url: str) -> str:
 
 
 def _certificates(file: Path) -> str:
-    """Only those, since a PEM file may also hold a key."""
-    if not (found := _CERTIFICATE.findall(read_text_file(file))):
+    if not (pem := certificates_in(read_text_file(file))):
         raise Invalid(f"{file} holds no PEM certificate")
-    return base64.b64encode("".join(f"{each}\n" for each in found).encode()).decode()
+    return base64.b64encode(pem.encode()).decode()
 
 
 def _write(file: Path, settings: dict[str, str]) -> None:
