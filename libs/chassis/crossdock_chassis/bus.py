@@ -183,7 +183,7 @@ class Bus:
             [each._replace(netloc=each.netloc.rpartition("@")[2]).geturl() for each in self._urls],
             name=self._service,
             inbox_prefix=bus_rights.inbox_of(self._service),
-            tls=self._dialer.tls if first.scheme in ("tls", "wss") else None,
+            tls=self._dialer.tls if first.scheme == "tls" else None,
             max_reconnect_attempts=-1,
             reconnect_time_wait=1,
             error_cb=self._log_error,

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from pathlib import Path
 from time import monotonic
 from typing import Generic, TypeVar, get_args
 from urllib.parse import urlencode
@@ -47,8 +46,6 @@ _PARTING_TIME = 1.5
 class LauncherSettings(Settings):
     launcher_token: SecretStr | None = None
     """For an `external` cluster. Without it, the launcher signs with its own key and serves all the others."""
-    ca_file: Path | None = None
-    """A private certificate authority for the gateway, as a PEM file."""
     proxy_url: SecretStr | None = None
     """An HTTP proxy through which to reach the gateway."""
 
@@ -75,7 +72,7 @@ def launcher_service(
         if given.gateway_url is None:
             raise BadSettings("CROSSDOCK_GATEWAY_URL is not set")
         launcher = _Launcher(chassis, kind, given, make_backend, most_nodes)
-        if given.ca_file or given.proxy_url:
+        if given.proxy_url:
             chassis.peers.session = await chassis.exits.enter_async_context(given.dialer.session())
         chassis.run(launcher.follow_news)
         chassis.run(launcher.run)
