@@ -75,8 +75,6 @@ tasks:
   namespaces: []
   # Makes those that are missing, at the `restricted` Pod Security level. They outlast the release.
   createNamespaces: true
-  # The authority's certificate, for `helm template`, which cannot read it from the cluster.
-  ca: ""
   # Each adds to k8s-renderer's permissions.
   kubeflow: false
   kueue: false
@@ -118,6 +116,18 @@ files:
     endpoint: ""
     publicEndpoint: ""
     region: us-east-1
+
+backup:
+  # A PersistentVolumeClaim of yours. With it, a CronJob writes backups there, and removes all but the last `keep`.
+  claim: ""
+  schedule: "0 3 * * *"
+  keep: 7
+  # Whether they hold the file store too.
+  files: true
+  # The Postgres role, whose password is postgres/superuser.password among the credentials.
+  user: postgres
+  # A file in that claim, to restore into a new installation. No service runs while this is set.
+  restore: ""
 
 ingress:
   enabled: false

@@ -1,12 +1,12 @@
 #!/bin/sh
-# Runs the bundled Postgres. It needs only Postgres's own programs on PATH, whatever the image's entry point is.
+# Runs the bundled Postgres, 17 or later. It needs only Postgres's own programs on PATH, whatever the image's entry point is.
 set -eu
 
 if [ ! -d "$PGDATA" ]; then
   # Made aside, so that a start that was cut short is repeated.
   rm -rf "$PGDATA.new"
   initdb --pgdata="$PGDATA.new" --username=postgres --pwfile=/etc/crossdock/superuser.password \
-    --encoding=UTF8 --locale=C.UTF-8 --auth=scram-sha-256 --data-checksums
+    --encoding=UTF8 --locale=C --locale-provider=builtin --builtin-locale=C.UTF-8 --auth=scram-sha-256 --data-checksums
   mv "$PGDATA.new" "$PGDATA"
 fi
 # A volume's fsGroup opens the folder to the group, which Postgres refuses.

@@ -13,8 +13,7 @@ CROSSDOCK_PROMETHEUS_PORT: "9090"
 OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote $values.tracing.otlpEndpoint }}
 
 {{- if has $name (include "crossdock.withDatabase" $ | fromYamlArray) }}
-{{- $server := ternary "postgres:5432" (printf "%s:%v" $values.postgres.host $values.postgres.port) $values.postgres.bundled }}
-CROSSDOCK_DATABASE_URL: "postgresql://{{ replace "-" "_" $name }}@{{ $server }}/crossdock?sslmode=verify-full"
+CROSSDOCK_DATABASE_URL: {{ include "crossdock.databaseUrl" (list $ (replace "-" "_" $name)) | quote }}
 CROSSDOCK_DATABASE_PASSWORD_FILE: {{ $keys }}/database.password
 {{- end }}
 
@@ -62,12 +61,14 @@ CROSSDOCK_ROUTER_URL: {{ include "crossdock.publicUrl" (list $ "router") | quote
 {{- else if eq $name "inference-router" }}
 CROSSDOCK_STOP_TIMEOUT: "{{ $values.stopping.routerSeconds }}s"
 
-{{- else if and (eq $name "model-registry") $values.files.s3.store }}
-CROSSDOCK_STORE: {{ quote $values.files.s3.store }}
-CROSSDOCK_S3_ENDPOINT: {{ quote $values.files.s3.endpoint }}
-CROSSDOCK_S3_PUBLIC_ENDPOINT: {{ quote $values.files.s3.publicEndpoint }}
-CROSSDOCK_S3_REGION: {{ quote $values.files.s3.region }}
-CROSSDOCK_S3_ACCESS_KEY_FILE: {{ $keys }}/s3.access-key
-CROSSDOCK_S3_SECRET_KEY_FILE: {{ $keys }}/s3.secret-key
+{{- else if eq $name "model-registry" }}
+{{- include "crossdock.store" $ }}
 {{- end }}
+{{- end }}
+
+{{/* Takes (list $ ROLE). */}}
+{{- define "crossdock.databaseUrl" -}}
+{{- $postgres := (first .).Values.postgres }}
+{{- $server := ternary "postgres:5432" (printf "%s:%v" $postgres.host $postgres.port) $postgres.bundled }}
+{{- printf "postgresql://%s@%s/crossdock?sslmode=verify-full" (index . 1) $server }}
 {{- end }}

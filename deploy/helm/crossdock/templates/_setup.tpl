@@ -9,9 +9,6 @@
   "gateway_url" (printf "https://gateway.%s.svc" $.Release.Namespace)
   "router" (dict "namespace" $.Release.Namespace "pod_labels" (include "crossdock.selector" (list $ "inference-router") | fromYaml))
 }}
-{{- if not (or $cluster.gateway_url $cluster.ca_file) }}
-{{- $_ := set $known "ca" (dict "config_map" "crossdock-ca") }}
-{{- end }}
 {{- range $key, $value := $known }}
 {{- if not (hasKey $cluster $key) }}{{ $_ := set $cluster $key $value }}{{ end }}
 {{- end }}

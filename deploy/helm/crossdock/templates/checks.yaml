@@ -17,6 +17,12 @@
 {{- if ne (empty .Values.oidc.issuer) (empty .Values.oidc.clientId) }}
 {{- fail "for single sign-on, set both oidc.issuer and oidc.clientId" }}
 {{- end }}
+{{- if and .Values.backup.restore (not .Values.backup.claim) }}
+{{- fail "backup.restore needs backup.claim, the volume that holds that file" }}
+{{- end }}
+{{- if and .Values.backup.claim (not (get .Values.services "model-registry").enabled) }}
+{{- fail "backup.claim needs model-registry, whose image and files a backup uses" }}
+{{- end }}
 {{- with .Values.ingress }}
 {{- if and .enabled (not .gateway.host) }}
 {{- fail "ingress.enabled needs ingress.gateway.host" }}

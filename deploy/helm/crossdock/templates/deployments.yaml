@@ -5,19 +5,15 @@
 {{- $own := mergeOverwrite (deepCopy $.Values.pods) (deepCopy $given) }}
 {{- $listens := hasKey $callers $name }}
 {{- $router := eq $name "inference-router" }}
-{{- $keepsFiles := and (eq $name "model-registry") (not $.Values.files.s3.store) }}
-{{- $oneNode := and $keepsFiles (ne $.Values.files.storage.accessMode "ReadWriteMany") }}
-{{- if $oneNode }}
-{{- /* The volume attaches to one node, so a new pod must start beside the one that it replaces. */}}
-{{- $beside := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (include "crossdock.selector" $part | fromYaml)) }}
-{{- $_ := set $own "affinity" (merge (dict "podAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (list $beside))) $own.affinity) }}
+{{- if eq $name "model-registry" }}
+{{- $_ := set $own "affinity" (include "crossdock.besideFiles" (list $ $own.affinity) | fromJson) }}
 {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "crossdock.metadata" $part | nindent 2 }}
 spec:
-  replicas: {{ $own.replicas }}
+  replicas: {{ ternary $own.replicas 0 (empty $.Values.backup.restore) }}
   selector:
     matchLabels: {{- include "crossdock.selector" $part | nindent 6 }}
   {{- if eq $name "host-launcher" }}
@@ -37,18 +33,17 @@ spec:
       serviceAccountName: k8s-renderer
       {{- end }}
       terminationGracePeriodSeconds: {{ add $.Values.stopping.delaySeconds (ternary $.Values.stopping.routerSeconds 0 $router) 20 }}
-      {{- if not $oneNode }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "crossdock.selector" $part | nindent 14 }}
-      {{- end }}
       containers:
         - name: {{ $name }}
           image: {{ include "crossdock.image" $part | quote }}
           {{- include "crossdock.container" $ | nindent 10 }}
+          args: [service, {{ $name }}]
           env: {{- include "crossdock.env" (mergeOverwrite (include "crossdock.settings" $part | fromYaml) $own.env) | indent 12 }}
           ports:
             - {name: metrics, containerPort: 9090}
@@ -78,8 +73,8 @@ spec:
             {{- end }}
       volumes:
         - {{ include "crossdock.credentials" $part | nindent 10 | trim }}
-        {{- if $keepsFiles }}
-        - {name: data, persistentVolumeClaim: {claimName: files}}
+        {{- if eq $name "model-registry" }}
+        - {name: data, {{ include "crossdock.filesVolume" $ }}}
         {{- else }}
         - {name: data, emptyDir: {}}
         {{- end }}

@@ -14,14 +14,14 @@
 {{- end }}
 {{- if .Values.postgres.bundled }}
 {{- $parts = append $parts "postgres" }}
-{{- $_ := set $callers "postgres" (include "crossdock.withDatabase" . | fromYamlArray) }}
+{{- $_ := set $callers "postgres" (append (include "crossdock.withDatabase" . | fromYamlArray) "backup") }}
 {{- $_ = set $ports "postgres" 5432 }}
 {{- end }}
 {{- range $name := $parts }}
 {{- $port := get $ports $name | default 8080 }}
 {{- $present := list }}
 {{- range get $callers $name | default list }}
-{{- if or (has . $on) (eq . "setup") }}{{ $present = append $present . }}{{ end }}
+{{- if or (has . $on) (eq . "setup" "backup") }}{{ $present = append $present . }}{{ end }}
 {{- end }}
 ---
 apiVersion: networking.k8s.io/v1

@@ -1,4 +1,4 @@
-{{- if and .Values.setup.enabled .Values.services.gateway.enabled .Values.services.scheduler.enabled }}
+{{- if and .Values.setup.enabled .Values.services.gateway.enabled .Values.services.scheduler.enabled (not .Values.backup.restore) }}
 {{- $part := list . "setup" }}
 apiVersion: v1
 kind: ConfigMap

@@ -1,7 +1,6 @@
-{{- /* What k8s-renderer and its jobs need in each namespace of tasks. */}}
+{{- /* What k8s-renderer needs in each namespace of tasks. */}}
 {{- if (get .Values.services "k8s-renderer").enabled }}
 {{- $labels := include "crossdock.labels" (list . "k8s-renderer") }}
-{{- $ca := .Values.tasks.ca | default (lookup "v1" "Secret" .Release.Namespace "crossdock-ca" | dig "data" "ca.crt" "" | b64dec) }}
 {{- $account := list (dict "kind" "ServiceAccount" "name" "k8s-renderer" "namespace" .Release.Namespace) }}
 apiVersion: v1
 kind: ServiceAccount
@@ -21,15 +20,6 @@ metadata:
   {{- /* Deleting it would take teams' volumes along. */}}
   annotations: {helm.sh/resource-policy: keep}
 {{- end }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: crossdock-ca
-  namespace: {{ quote $namespace }}
-  labels: {{- $labels | nindent 4 }}
-data:
-  ca.crt: {{ required "the authority's certificate cannot be read from the cluster: run deploy/helm/secrets.sh, or give --set-file tasks.ca=DIR/gateway/ca.crt" $ca | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
