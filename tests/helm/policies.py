@@ -18,7 +18,7 @@ def admits(policies, caller, callee, port):
     """Between two pods. The policies are those of the callee's namespace."""
     own = [each["spec"] for each in policies if _selects(each["spec"]["podSelector"], _labels(callee))]
     return not own or any(
-        port in [each["port"] for each in rule["ports"]]
+        ("ports" not in rule or port in [each["port"] for each in rule["ports"]])
         and ("from" not in rule or any(_names(peer, caller, callee) for peer in rule["from"]))
         for policy in own
         for rule in policy.get("ingress", [])

@@ -136,7 +136,6 @@ def test_the_network_policies_admit_every_connection_that_was_made(release, endp
 
     made = [(pods[a], pods[b], port) for a, b, port in policies.connections() if {a, b} <= pods.keys()]
     pairs = {(part(caller), part(callee)) for caller, callee, _ in made}
-    print(sorted(pairs))
     assert pairs >= {
         ("task", "gateway"),
         ("inference-router", "task"),
@@ -164,14 +163,22 @@ def traefik(release, log):
         *("--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"),
         f"--entryPoints.websecure.address=127.0.0.1:{port}",
         f"{provider}.watchNamespace={release.namespace}",
-        f"{provider}.ingressClass={release.namespace}",
     ]
+    release.lab.apply(
+        {
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "IngressClass",
+            "metadata": {"name": release.namespace},
+            "spec": {"controller": "k8s.io/ingress-nginx"},
+        }
+    )
     env = {"KUBECONFIG": str(release.lab.kubeconfig)}
     with log.open("w") as output, subprocess.Popen(command, env=env, stdout=output, stderr=output) as server:
         try:
             yield port
         finally:
             server.kill()
+            release.kubectl("delete", "ingressclass", release.namespace)
 
 
 def test_the_ingress_passes_each_word_of_a_stream_before_the_next_exists(release, endpoint, tmp_path):
