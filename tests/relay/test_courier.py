@@ -15,6 +15,7 @@ from crossdock._credentials import Credentials
 from crossdock._relay import mailbox
 from crossdock._transport import NETWORK_ERRORS
 from crossdock.errors import Unavailable
+from crossdock_chassis.dialing import Dialer
 from crossdock_chassis.problems import Invalid, TooLarge, Unauthenticated
 from crossdock_launching.backend import Site
 from crossdock_proto.slurm import SlurmCluster
@@ -164,6 +165,16 @@ async def test_a_redirect_is_not_followed_and_an_outage_is_named(bench):
     await bench.server.cleanup()
     with pytest.raises(Unavailable, match="the submitter gets no answer from the gateway"):
         await bench.ask("GET", "/echo")
+
+
+async def test_a_proxys_refusal_reaches_the_job_without_the_proxys_password(bench):
+    place = f"127.0.0.1:{bench.server.addresses[0][1]}"  # As a proxy, it refuses every tunnel.
+    bench.gateway = Gateway(f"https://{place}", Dialer(proxy_url=f"http://ada:hunter2@{place}"))
+    await bench.restart()
+    for asking in (bench.gateway.runner(), bench.ask("GET", "/echo")):
+        with pytest.raises((SlurmError, Unavailable), match="ClientHttpProxyError") as told:
+            await asking
+        assert "hunter2" not in str(told.value)
 
 
 async def test_with_no_courier_a_request_is_given_up_and_withdrawn(bench, monkeypatch):

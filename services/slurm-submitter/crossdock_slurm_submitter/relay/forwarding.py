@@ -10,7 +10,7 @@ from http import HTTPStatus
 import aiohttp
 from yarl import URL
 
-from crossdock_chassis.dialing import Dialer
+from crossdock_chassis.dialing import Dialer, in_words
 from crossdock_chassis.problems import Refusal, Unavailable
 from crossdock_proto.base import ErrorBody
 from crossdock_proto.routes import API
@@ -44,7 +44,7 @@ class Gateway:
             async with self._client().get(f"{self._url}{API}/runner", raise_for_status=True) as answer:
                 return await answer.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise SlurmError(f"the gateway did not give the runner: {error}") from None
+            raise SlurmError(f"the gateway did not give the runner: {in_words(error)}") from None
 
     async def forward(self, link: Link, news: Head, opening: bytes) -> None:
         errand = _Errand(link, news)
@@ -52,7 +52,7 @@ class Gateway:
             try:
                 await self._ask(errand, requests.read(opening, news["size"]), opening)
             except (aiohttp.ClientError, TimeoutError) as error:
-                why = str(error) or "it took too long"
+                why = in_words(error) if str(error) else "it took too long"
                 await errand.fail(Unavailable(f"the submitter gets no answer from the gateway ({why})"))
             except Refusal as refusal:
                 await errand.fail(refusal)
