@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from time import monotonic
 from typing import Any
 
@@ -78,7 +78,7 @@ async def read_metrics(db: Queries, team: str, task_id: str, *, machine: bool = 
     return Metrics(task_id=task_id, series=series, values=values, resumed=resumed)
 
 
-def summarize(series: Sequence[Sequence[Any]], values: Sequence[Sequence[Any]]) -> MetricsSummary:
+def summarize(series: Sequence[Iterable[Any]], values: Sequence[Iterable[Any]]) -> MetricsSummary:
     """As many of the first as there is room for, since every list of tasks carries this."""
     summary = MetricsSummary(last_iteration=max((step for *_, step in series), default=None))
     room = _ROOM
