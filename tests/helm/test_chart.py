@@ -59,6 +59,12 @@ def test_every_service_knows_its_variables_and_finds_their_files_in_its_own_fold
         assert env.keys() - known <= {"CROSSDOCK_DATA_DIR", "OTEL_EXPORTER_OTLP_ENDPOINT"}, name
 
 
+def test_an_empty_variable_unsets_the_chart_s():
+    name = "CROSSDOCK_OIDC_CLIENT_SECRET_FILE"
+    assert name in str(render(*EXTRAS))
+    assert name not in str(render(*EXTRAS, f"services.gateway.env.{name}="))
+
+
 def test_with_your_own_servers_it_keeps_nothing_on_a_volume():
     assert not {kind for kind, _ in render(*OWN_SERVERS)} & {"StatefulSet", "PersistentVolumeClaim"}
 
@@ -106,7 +112,8 @@ def test_prometheus_gets_the_project_s_rules_and_a_way_in():
     scraper = "networkPolicies.scrapers[0].namespaceSelector.matchLabels.name=watch"
     objects = render("monitoring.podMonitor=true", scraper, options=[f"--set-file=monitoring.rules={rules}"])
     assert objects["PrometheusRule", "crossdock"]["spec"] == yaml.safe_load(rules.read_text())
-    assert objects["PodMonitor", "crossdock"]["spec"]["podMetricsEndpoints"] == [{"port": "metrics"}]
+    [scraped] = objects["PodMonitor", "crossdock"]["spec"]["podMetricsEndpoints"]
+    assert scraped == {"port": "metrics", "relabelings": [{"action": "labeldrop", "regex": "endpoint"}]}
     [rule] = objects["NetworkPolicy", "k8s-renderer"]["spec"]["ingress"]
     assert rule == {
         "ports": [{"port": 9090}],

@@ -91,7 +91,7 @@ postgres:
   # Of your own server, with `bundled: false`.
   host: ""
   port: 5432
-  image: docker.io/library/postgres:17
+  image: docker.io/library/postgres:17.9-bookworm
   storage: {size: 20Gi}
   resources:
     requests: {cpu: 100m, memory: 256Mi}
@@ -102,7 +102,7 @@ nats:
   # HOST:PORT of your own servers, with `bundled: false`, and how many of them keep the stream.
   servers: []
   streamReplicas: 1
-  image: docker.io/library/nats:2.11-alpine
+  image: docker.io/library/nats:2.12.12-alpine
   storage: {size: 5Gi}
   resources:
     requests: {cpu: 50m, memory: 64Mi}

@@ -9,7 +9,8 @@ metadata:
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: crossdock}
-  podMetricsEndpoints: [{port: metrics}]
+  {{- /* The operator's label `endpoint`, the port's name, would displace the router's own. */}}
+  podMetricsEndpoints: [{port: metrics, relabelings: [{action: labeldrop, regex: endpoint}]}]
 {{- end }}
 {{- with .Values.monitoring.rules }}
 ---
