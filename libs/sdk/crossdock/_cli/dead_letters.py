@@ -13,6 +13,8 @@ from crossdock.errors import Conflict, Invalid, NotFound, Unavailable
 
 app = typer.Typer(help="For operators: messages that a service could not apply, and passed over.")
 
+_KEEPS_NONE = "inference-router"
+
 Service = Annotated[str, typer.Argument(help="Such as scheduler.")]
 Ids = Annotated[Optional[list[int]], typer.Argument(help="From `crossdock dead-letters list`.", min=1)]
 Every = Annotated[bool, typer.Option("--all", help="Every one of the service's, oldest first.")]
@@ -28,7 +30,8 @@ def list_letters(
     if service:
         letters = _letters(service)
     else:
-        services = default_api().get("/status")["services"]
+        status = default_api().get("/status")
+        services = [each for each in status["services"] if each["name"] != _KEEPS_NONE]
         having = [each["name"] for each in services if (each["messaging"] or {}).get("dead_letters")]
         unread = [each["name"] for each in services if each["problem"] and not each["messaging"]]
         letters = [letter for name in having for letter in _letters(name)]
