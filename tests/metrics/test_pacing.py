@@ -21,10 +21,11 @@ from tests.metrics.test_shipper import Faulty, Run
 
 def steady_pauses(senders, period, took=0.001):
     """Of senders that have something new each `period`, once they have settled."""
-    pacer, due, pauses = Pacer(100), [number * period / senders for number in range(senders)], []
-    while (now := heapq.heappop(due)) < 300:
-        pause = pacer.pause(now, took)
-        heapq.heappush(due, now + max(period, pause))
+    pacer, due, pauses = Pacer(100), [(each * period / senders, str(each)) for each in range(senders)], []
+    while due[0][0] < 300:
+        now, sender = due[0]
+        pause = pacer.pause(sender, now, took)
+        heapq.heapreplace(due, (now + max(period, pause) + 1e-6, sender))
         pauses += [pause] * (now > 200)
     return min(pauses), max(pauses)
 
@@ -39,6 +40,13 @@ def test_all_wait_alike_beyond_the_rate():
 
 def test_a_slow_database_lowers_the_rate():
     assert steady_pauses(300, 1, took=1) == pytest.approx((30, 30), abs=0.2)
+
+
+def test_a_runner_that_ignores_its_pause_holds_up_no_other():
+    pacer = Pacer(100)
+    for number in range(10_000):
+        pacer.pause("eager", number / 10_000, 0.001)
+    assert pacer.pause("another", 1, 0.001) <= 0.02
 
 
 def test_nobody_waits_over_the_longest_pause():

@@ -1,4 +1,6 @@
-"""Spreads shippers' batches over time. A batch costs much the same however little it holds. Pure."""
+"""Spreads shippers' batches over time. A batch costs much the same however little it holds."""
+
+from collections import OrderedDict
 
 from crossdock._tracking.records import MAX_PAUSE
 
@@ -12,9 +14,18 @@ class Pacer:
     def __init__(self, per_second: float) -> None:
         self._spacing = 1 / per_second
         self._last_turn = 0.0
+        self._turns: OrderedDict[str, float] = OrderedDict()
+        """By attempt, those that are yet to come, soonest first."""
 
-    def pause(self, now: float, took: float) -> float:
-        """Seconds until the next free turn. Batches that took long to store make the turns fewer."""
-        spacing = max(self._spacing, took / _AT_ONCE)
-        self._last_turn = min(max(self._last_turn + spacing, now), now + MAX_PAUSE)
-        return self._last_turn - now
+    def pause(self, attempt_id: str, now: float, took: float) -> float:
+        """Seconds until the attempt's next turn. Batches that took long to store make the turns fewer.
+
+        One that comes early keeps the turn that it has, so that it puts off nobody else's.
+        """
+        while self._turns and next(iter(self._turns.values())) <= now:
+            self._turns.popitem(last=False)
+        if attempt_id not in self._turns:
+            spacing = max(self._spacing, took / _AT_ONCE)
+            self._last_turn = min(max(self._last_turn + spacing, now), now + MAX_PAUSE)
+            self._turns[attempt_id] = self._last_turn
+        return self._turns[attempt_id] - now

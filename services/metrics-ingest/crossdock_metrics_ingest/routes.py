@@ -60,5 +60,5 @@ async def add_batch(
         await ingest.store(standing, Label(source, number, node, nodes, last), batch)
     gpus.note(standing.team, batch)
     now = time.monotonic()
-    pause = 0 if last else pacer.pause(now, now - began)
+    pause = 0 if last else pacer.pause(attempt_id, now, now - began)
     return Response(status_code=204, headers={PAUSE_HEADER: f"{pause:.2f}"})
