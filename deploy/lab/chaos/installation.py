@@ -18,10 +18,10 @@ from crossdock_embedded.daemons import Daemon
 from crossdock_embedded.detaching import CROSSDOCK
 from crossdock_embedded.home import Home
 from crossdock_embedded.stack import SERVICES
+from crossdock_proto.identity import LAUNCHERS
 from deploy.lab import s3
 from deploy.lab.chaos import network
 from deploy.lab.chaos.network import LOOPBACK, Network
-from deploy.lab.chaos.plan import LAUNCHERS
 from deploy.lab.chaos.servers import NatsCluster, Postgres
 from deploy.lab.chaos.waiting import until
 

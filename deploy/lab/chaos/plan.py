@@ -8,12 +8,12 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel
 
 from crossdock_embedded.stack import SERVICES
+from crossdock_proto.identity import LAUNCHERS
 
 T = TypeVar("T")
 
 SHARES = {"host": 5, "slurm": 3, "kubernetes": 2}
 """Of the tasks, by kind of cluster."""
-LAUNCHERS = {"host": "host-launcher", "slurm": "slurm-submitter", "kubernetes": "k8s-renderer"}
 USERS = (("red", "ada"), ("red", "bob"), ("blue", "cyd"))
 UNIT = 0.1
 """CPUs. Jobs and quotas are counted in these, so that sums are exact."""
