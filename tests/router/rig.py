@@ -15,6 +15,7 @@ import uvloop
 
 from crossdock_chassis.loops import supervised
 from crossdock_chassis.problems import Unavailable
+from crossdock_chassis.telemetry import Telemetry
 from crossdock_inference_router.app import wire_data_path
 from crossdock_inference_router.calls import Caller
 from crossdock_inference_router.metering import Meter
@@ -69,6 +70,7 @@ class Surroundings:
 
     def __init__(self):
         self.peers = self
+        self.telemetry = Telemetry()
         self.items, self.callers = (
             {},
             {"red": Caller("red", "user", "ada"), "blue": Caller("blue", "user", "bo")},
