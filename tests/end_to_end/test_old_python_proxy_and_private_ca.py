@@ -146,6 +146,8 @@ def test_every_command_has_the_same_options_as_on_a_newer_python(laptop):
     listing = """
 import typer.main
 from crossdock._cli.main import make_app
+
+pytestmark = pytest.mark.slow
 def show(name, command):
     print(name, sorted(flag for each in command.params if each.param_type_name == "option" for flag in each.opts))
     for each in sorted(getattr(command, "commands", {}).items()):

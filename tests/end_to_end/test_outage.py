@@ -68,6 +68,7 @@ def test_with_all_services_stopped_for_30_seconds_tasks_go_on_and_nothing_is_los
         assert_whole(own, task_id, folder)
 
 
+@pytest.mark.slow
 def test_a_crash_of_postgres_and_the_loss_of_all_that_nats_stored_lose_nothing(own, tmp_path):
     task_id = start_training(own, tmp_path)
     os.kill(own.pid("nats"), signal.SIGSTOP)

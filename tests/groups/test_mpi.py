@@ -3,7 +3,7 @@
 import pytest
 
 
-@pytest.mark.slow_on("kubernetes")
+@pytest.mark.slow
 def test_an_all_reduce_over_two_nodes_gives_the_right_sum(site, run):
     text = "$(two 'words')\\"
     task = run("all_reduce", processes=2, env={"TEXT": text}, **site.mpi())
@@ -29,6 +29,7 @@ def test_when_rank_1_exits_while_rank_0_sleeps_both_stop_and_rank_1_is_the_cause
 
 
 @pytest.mark.only_on("host")
+@pytest.mark.slow
 def test_one_node_needs_no_way_to_another(site, run):
     task = run("all_reduce", nodes=1, processes=3, **site.mpi())
     task.wait("completed")

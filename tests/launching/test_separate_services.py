@@ -15,6 +15,8 @@ from crossdock_embedded.stack import SERVICES
 from tests.harness.stack import LOCAL
 from tests.harness.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 SLEEP = "import os, time; print(os.environ['CUDA_VISIBLE_DEVICES'] or 'none'); time.sleep(600)"
 
 

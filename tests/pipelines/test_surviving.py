@@ -56,6 +56,7 @@ def kill_everything(stack):
     psutil.wait_procs(doomed, timeout=10)
 
 
+@pytest.mark.slow
 def test_with_all_services_killed_during_step_two_its_result_is_kept_and_nothing_runs_twice(own, tmp_path):
     (tmp_path / "hold two").touch()
     pipe = chain(tmp_path).start("local")

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.harness.packages import write_files
 from tests.harness.waiting import wait_until
 
@@ -23,6 +25,7 @@ OutputModel(task=task, name="tuned").update_weights("tuned.bin")
 """
 
 
+@pytest.mark.slow
 def test_a_task_is_staged_runs_with_no_network_and_is_relayed_back(start_site, tmp_path):
     site = start_site()
     stack = site.stack

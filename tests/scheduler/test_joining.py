@@ -6,6 +6,8 @@ from crossdock._api import new_id
 from crossdock.errors import Conflict, Forbidden, Invalid
 from tests.harness.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 MEETING = {"job": "7", "address": "node1", "port": 4000}
 
 

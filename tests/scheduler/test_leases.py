@@ -1,6 +1,10 @@
 """Of a cluster's launchers, one serves it at a time."""
 
+import pytest
+
 from tests.harness.waiting import wait_until
+
+pytestmark = pytest.mark.slow
 
 LAPSE = "UPDATE leases SET renewed_at = now() - interval '13s' WHERE cluster = $1"
 

@@ -303,9 +303,8 @@ SELECT {0}, max(held) FROM (
 """
 
 
-@pytest.mark.parametrize(
-    "seed", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.slow
 def test_repeated_and_reordered_news_and_crashes_break_no_bound_and_leave_nothing_held(stage, seed):
     dice, submitted, said = random.Random(seed), [], []
     stage.set(CAPACITY, TERMS)

@@ -6,6 +6,8 @@ from crossdock._api import new_id
 from crossdock._files.transfer import upload_file
 from crossdock.errors import Forbidden
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_team_mate_cannot_choose_what_runs_under_another_persons_account(stage, tmp_path):
     _, ada = stage.set({"a": {"gpu": 1}}, {"red": {}})

@@ -94,6 +94,7 @@ def test_a_task_whose_data_would_collide_is_refused(fields, message):
         TaskSpec(name="task", **fields)
 
 
+@pytest.mark.slow
 def test_a_task_goes_only_where_its_volumes_are_and_waits_while_they_are_gone(stage):
     first, second, api, stranger = stage.set({"a": {"gpu": 1}, "b": {"gpu": 1}}, {"red": {}, "blue": {}})
     team = stage.setup["teams"][f"red{stage.suffix}"]

@@ -53,6 +53,7 @@ def second_router(stack, folder, **variables):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_with_late_events_an_active_endpoint_answers_at_once_and_with_its_present_model(late_stack):
     with small_endpoint(small_model("First")) as endpoint:
         url = endpoint.url

@@ -78,6 +78,7 @@ def case(split_stack, slurm_lab, shims):
         path.unlink()
 
 
+@pytest.mark.slow
 def test_the_submitter_is_killed_between_sbatch_and_recording_the_job(case, shims):
     shims.wrap("sbatch", f'"$real" "$@"; {NOTE}; {AWAIT_END}')
     case.enqueue()
@@ -102,6 +103,7 @@ def test_sbatch_accepts_the_job_and_then_times_out(case, shims):
     assert shims.notes("sbatch-calls") == ["called"]
 
 
+@pytest.mark.slow
 def test_a_job_that_arrives_after_its_replacement_does_not_run_the_code(case, shims):
     shims.wrap(
         "sbatch",

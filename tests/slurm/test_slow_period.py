@@ -5,6 +5,8 @@ import pytest
 from tests.harness.waiting import wait_until
 from tests.slurm.wrappers import wrappers_in
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site(slurm_lab, start_stack):

@@ -36,6 +36,8 @@ TRAINING = """
 import json, pathlib, shutil, sys
 from crossdock import OutputModel
 
+pytestmark = pytest.mark.slow
+
 name, engine, answer, *base = sys.argv[1:]
 folder = pathlib.Path(name)
 folder.mkdir()

@@ -42,6 +42,7 @@ def say(page, words):
     page.keyboard.press("Enter")
 
 
+@pytest.mark.slow
 def test_a_chat_has_turns_can_be_stopped_and_keeps_what_was_refused(endpoint, page):
     page.goto(f"/endpoints/{endpoint.id}/chat")
     log = page.get_by_role("log")

@@ -10,6 +10,7 @@ from crossdock import InputModel
 from tests.harness.serving import acting_on, small_model
 
 
+@pytest.mark.slow
 def test_a_model_is_found_tagged_aliased_downloaded_and_kept_while_it_is_needed(stack, page):
     name = "org/<b>50% #1"
     with acting_on(stack):

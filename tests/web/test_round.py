@@ -93,6 +93,7 @@ def test_the_round_with_a_mouse_from_the_link_that_up_printed(own_stack, visit, 
     expect(steps.find("log", "Conversation").locator("img, b")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_the_round_by_keyboard_alone(own_stack, visit, git_server, training):
     api = own_stack.api_for("red")
     api.put("/secrets/GIT_TOKEN", {"value": git_server.token})
@@ -100,6 +101,7 @@ def test_the_round_by_keyboard_alone(own_stack, visit, git_server, training):
     go_round(Steps(visit(own_stack.url, api).page, Keyboard()), training)
 
 
+@pytest.mark.slow
 def test_updates_go_on_after_the_gateway_is_killed(own_stack, visit, tmp_path):
     source = f"""
 import os, time
