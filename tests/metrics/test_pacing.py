@@ -31,7 +31,7 @@ def steady_pauses(senders, period, took=0.001):
 
 
 def test_nobody_waits_below_the_rate():
-    assert steady_pauses(900, 10) == (0, 0)
+    assert steady_pauses(900, 10) == pytest.approx((0.01, 0.01))
 
 
 def test_all_wait_alike_beyond_the_rate():
@@ -46,7 +46,13 @@ def test_a_runner_that_ignores_its_pause_holds_up_no_other():
     pacer = Pacer(100)
     for number in range(10_000):
         pacer.pause("eager", number / 10_000, 0.001)
-    assert pacer.pause("another", 1, 0.001) <= 0.02
+    assert pacer.pause("another", 1, 0.001) == pytest.approx(0.02)
+
+
+def test_pauses_are_short_again_as_soon_as_the_database_is_quick():
+    pacer = Pacer(100)
+    assert max(pacer.pause(str(each), 0, 5) for each in range(300)) == MAX_PAUSE
+    assert pacer.pause("next", 1, 0.001) <= 3
 
 
 def test_nobody_waits_over_the_longest_pause():

@@ -1,6 +1,6 @@
 """Spreads shippers' batches over time. A batch costs much the same however little it holds."""
 
-from collections import OrderedDict
+import heapq
 
 from crossdock._tracking.records import MAX_PAUSE
 
@@ -9,23 +9,26 @@ _AT_ONCE = 10
 
 
 class Pacer:
-    """Hands out turns at a fixed rate, so nobody waits while fewer than that ask, and all wait alike beyond it."""
+    """A pause is as long as it takes to serve all who are pausing, so it ends when the load does.
+
+    Nobody waits while fewer than `per_second` ask, and all wait alike beyond that.
+    """
 
     def __init__(self, per_second: float) -> None:
         self._spacing = 1 / per_second
-        self._last_turn = 0.0
-        self._turns: OrderedDict[str, float] = OrderedDict()
-        """By attempt, those that are yet to come, soonest first."""
+        self._turns: dict[str, float] = {}
+        """By attempt, those that are yet to come."""
+        self._soonest: list[tuple[float, str]] = []
 
     def pause(self, attempt_id: str, now: float, took: float) -> float:
-        """Seconds until the attempt's next turn. Batches that took long to store make the turns fewer.
+        """Seconds until the attempt's next turn. A batch that took long to store lengthens it.
 
         One that comes early keeps the turn that it has, so that it puts off nobody else's.
         """
-        while self._turns and next(iter(self._turns.values())) <= now:
-            self._turns.popitem(last=False)
+        while self._soonest and self._soonest[0][0] <= now:
+            del self._turns[heapq.heappop(self._soonest)[1]]
         if attempt_id not in self._turns:
             spacing = max(self._spacing, took / _AT_ONCE)
-            self._last_turn = min(max(self._last_turn + spacing, now), now + MAX_PAUSE)
-            self._turns[attempt_id] = self._last_turn
+            self._turns[attempt_id] = now + min(MAX_PAUSE, (len(self._turns) + 1) * spacing)
+            heapq.heappush(self._soonest, (self._turns[attempt_id], attempt_id))
         return self._turns[attempt_id] - now
