@@ -158,7 +158,8 @@ def test_a_revoked_token_types_nothing_more(stack, ada):
 def test_a_terminal_neither_holds_up_a_task_nor_changes_how_it_ends(stack, ada):
     script = "until [ -e done ]; do sleep 0.05; done; exit 3"
     task_id = stack.submit(["sh", "-c", script], api=ada.api)
-    stubborn = "trap '' TERM HUP; (sh -c 'exit 9' &); echo $$; touch done; sleep 600"
+    # A shell that waited for the sleep would print "Killed" whenever the sleep died first.
+    stubborn = "trap '' TERM HUP; (sh -c 'exit 9' &); echo $$; touch done; exec sleep 600"
     done = stack.cli("task", "shell", task_id, "--", "sh", "-c", stubborn, env=ada.env, check=False, input="")
     assert (done.returncode, done.stderr) == (1, "error: the shell was cut off: the task is being stopped\n")
     assert stack.wait(task_id, api=ada.api)["failure"]["exit_code"] == 3

@@ -16,6 +16,8 @@ import trustme
 from deploy.lab.programs import conda
 from tests.harness.packages import write_files
 
+pytestmark = pytest.mark.slow
+
 NAME = "crossdock.invalid"
 """No resolver knows it, so only a request that goes through the proxy can arrive."""
 
@@ -147,7 +149,6 @@ def test_every_command_has_the_same_options_as_on_a_newer_python(laptop):
 import typer.main
 from crossdock._cli.main import make_app
 
-pytestmark = pytest.mark.slow
 def show(name, command):
     print(name, sorted(flag for each in command.params if each.param_type_name == "option" for flag in each.opts))
     for each in sorted(getattr(command, "commands", {}).items()):

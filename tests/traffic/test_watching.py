@@ -29,14 +29,14 @@ from tests.harness.waiting import wait_until
 from tests.traffic.routers import answers, client_of, free_port, scrape, total
 from tests.watching.servers import unpack_prometheus
 
+pytestmark = pytest.mark.slow
+
 PROMPT = "Where does the okapi-quartermaster sleep?"
 ANSWER = "Under-the-marmalade-viaduct of course"
 SCRAPE_TOKEN = "only-for-prometheus"
 TRAINING = """
 import json, pathlib, shutil, sys
 from crossdock import OutputModel
-
-pytestmark = pytest.mark.slow
 
 name, engine, answer, *base = sys.argv[1:]
 folder = pathlib.Path(name)
