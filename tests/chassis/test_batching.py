@@ -28,6 +28,16 @@ async def test_an_error_reaches_only_the_request_that_caused_it():
     assert (one, type(bad), two) == (2, ValueError, 4)
 
 
+async def test_a_batch_that_times_out_is_not_tried_again_item_by_item():
+    async def work(numbers):
+        tried.append(numbers)
+        raise TimeoutError
+
+    tried = []
+    answers = await asyncio.gather(*map(Batcher(work), [1, 2, 3]), return_exceptions=True)
+    assert ([type(each) for each in answers], tried) == ([TimeoutError] * 3, [[1, 2, 3]])
+
+
 async def test_a_batch_that_is_stuck_does_not_hold_up_later_ones():
     double = doubling(batches := [])
     stuck = asyncio.create_task(double("stuck"))

@@ -10,7 +10,7 @@ from crossdock_chassis.database import open_database
 from crossdock_chassis.telemetry import Telemetry
 from crossdock_metrics_ingest.app import SERVICE
 from crossdock_metrics_ingest.batch import Batch
-from crossdock_metrics_ingest.ingest import Ingest, Label
+from crossdock_metrics_ingest.ingest import Delivery, Ingest, Label
 from crossdock_metrics_ingest.points import Points
 from crossdock_proto.attempts import Standing
 from tests.metrics.test_service import Attempt
@@ -46,11 +46,15 @@ async def costs(stack, sizes):
         for attempt, stored in sizes.items():
             ids = {"attempt_id": attempt.id, "task_id": attempt.task_id, "team": "default"}
             standing = Standing(**ids, number=1, ended_at=None, secrets=[], traceparent="")
-            await ingest.store(standing, Label(attempt.source, 1, 0, 1, False), batch(range(stored)))
+            await ingest.store(
+                Delivery(standing, Label(attempt.source, 1, 0, 1, False), batch(range(stored))), small=False
+            )
             found.append([])
             for number in (2, 2, 3):
                 more = batch(range(stored, stored + 500))
-                await ingest.store(standing, Label(attempt.source, number, 0, 1, False), more)
+                await ingest.store(
+                    Delivery(standing, Label(attempt.source, number, 0, 1, False), more), small=True
+                )
                 found[-1].append(metered.rows)
     return found
 

@@ -39,7 +39,11 @@ def test_all_wait_alike_beyond_the_rate():
 
 
 def test_a_slow_database_lowers_the_rate():
-    assert steady_pauses(300, 1, took=1) == pytest.approx((30, 30), abs=0.2)
+    assert steady_pauses(1000, 1, took=0.12) == pytest.approx((30, 30), abs=0.2)
+
+
+def test_however_slow_the_database_the_rate_stays_at_a_quarter():
+    assert steady_pauses(1000, 1, took=20) == pytest.approx((40, 40), abs=0.2)
 
 
 def test_a_runner_that_ignores_its_pause_holds_up_no_other():
@@ -51,12 +55,13 @@ def test_a_runner_that_ignores_its_pause_holds_up_no_other():
 
 def test_pauses_are_short_again_as_soon_as_the_database_is_quick():
     pacer = Pacer(100)
-    assert max(pacer.pause(str(each), 0, 5) for each in range(300)) == MAX_PAUSE
+    assert max(pacer.pause(str(each), 0, 5) for each in range(300)) == pytest.approx(12)
     assert pacer.pause("next", 1, 0.001) <= 3
 
 
 def test_nobody_waits_over_the_longest_pause():
-    assert steady_pauses(10_000, 10)[1] == pytest.approx(MAX_PAUSE)
+    pacer = Pacer(100)
+    assert max(pacer.pause(str(each), 0, 0.001) for each in range(40_000)) == MAX_PAUSE
 
 
 @pytest.mark.parametrize("text", ["1e9", "inf", "nan", "-1", "soon", ""])

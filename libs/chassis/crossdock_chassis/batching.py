@@ -61,7 +61,10 @@ class Batcher(Generic[Item, Result]):
                 if not answer.done():
                     answer.set_result(result)
         except Exception as error:
-            if len(batch) > 1:
+            # No item is to blame for a timeout, and a try for each would add to the load that caused it.
+            if len(batch) > 1 and not isinstance(error, TimeoutError):
                 await asyncio.gather(*(self._run([entry]) for entry in batch))
-            elif not batch[0][1].done():
-                batch[0][1].set_exception(error)
+                return
+            for _, answer in batch:
+                if not answer.done():
+                    answer.set_exception(error)

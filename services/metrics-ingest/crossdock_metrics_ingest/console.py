@@ -19,7 +19,7 @@ WITH task AS (
 )
 INSERT INTO console (task, last_line, last_byte, bytes, attempt, node, nodes, times, streams, texts, ends,
                      vocabulary, stream_names)
-SELECT $1, console_lines, console_bytes, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11 FROM task RETURNING last_byte
+SELECT $1, console_lines, console_bytes, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11 FROM task
 """
 # Looks at no more than the oldest runs, and at more than one batch can add.
 _TRIM = """
@@ -34,17 +34,25 @@ def watch_key(task_id: str) -> str:
     return f"console:{task_id}"
 
 
-async def add(
-    tx: Transaction, task: int, attempt: int, node: int, nodes: int, records: Iterable[Lines], keep: int
+def add(
+    tx: Transaction,
+    task: int,
+    attempt: int,
+    node: int,
+    nodes: int,
+    records: Iterable[Lines],
+    *,
+    total: int,
+    keep: int,
 ) -> None:
-    """Past `keep` bytes the oldest lines go, since the last are those that tell how a task ended."""
-    total = 0
+    """`total` is the bytes that it has had. Past `keep` the oldest lines go, since the last tell how it ended."""
     for size, run in _runs(records):
         times, streams, texts, ends = zip(*run, strict=True)
         lines = times, streams, texts, ends, vocabulary(texts, ends), sorted(set(streams))
-        total = await tx.fetchval(_ADD, task, size, attempt, node, nodes, *lines)
+        tx.defer(task, _ADD, task, size, attempt, node, nodes, *lines)
+        total += size
     if total > keep:
-        await tx.execute(_TRIM, task, total - keep)
+        tx.defer(task, _TRIM, task, total - keep)
 
 
 def _runs(records: Iterable[Lines]) -> Iterator[tuple[int, list[Line]]]:

@@ -4,8 +4,10 @@ import heapq
 
 from crossdock._tracking.records import MAX_PAUSE
 
-_AT_ONCE = 10
-"""As many batches as the service has connections to Postgres."""
+_UNDER_WAY = 4
+"""The batches that may be under way at once before the rate is lowered. More only wait for each other."""
+_MOST_SLOWING = 4
+"""Or one stall of Postgres would silence for minutes those whom it caught."""
 
 
 class Pacer:
@@ -28,7 +30,7 @@ class Pacer:
         while self._soonest and self._soonest[0][0] <= now:
             del self._turns[heapq.heappop(self._soonest)[1]]
         if attempt_id not in self._turns:
-            spacing = max(self._spacing, took / _AT_ONCE)
+            spacing = min(max(self._spacing, took / _UNDER_WAY), _MOST_SLOWING * self._spacing)
             self._turns[attempt_id] = now + min(MAX_PAUSE, (len(self._turns) + 1) * spacing)
             heapq.heappush(self._soonest, (self._turns[attempt_id], attempt_id))
         return self._turns[attempt_id] - now

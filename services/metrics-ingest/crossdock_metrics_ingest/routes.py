@@ -11,7 +11,7 @@ from crossdock_chassis.dependencies import Runner, provided
 from crossdock_chassis.problems import Invalid
 from crossdock_metrics_ingest.batch import read_batch
 from crossdock_metrics_ingest.gpu_use import GpuUse
-from crossdock_metrics_ingest.ingest import Ingest, Label
+from crossdock_metrics_ingest.ingest import Delivery, Ingest, Label
 from crossdock_metrics_ingest.pacing import Pacer
 from crossdock_proto.base import Id
 from crossdock_proto.routes import API
@@ -19,8 +19,8 @@ from crossdock_proto.routes import API
 router = APIRouter(prefix=API, tags=["metrics"])
 
 _BIG = 2**53
-_SMALL_BATCH = 1024
-"""Not worth a thread."""
+_SMALL_BATCH = 4096
+"""Worth neither a thread nor a transaction of its own."""
 _BATCH_BODY = {"required": True, "content": {BATCH_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
 _PAUSE = {
     "description": "Seconds to gather before the next batch, unless this one was full or that is the last.",
@@ -51,13 +51,13 @@ async def add_batch(
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != BATCH_TYPE:
         raise Invalid(f"a batch's Content-Type must be {BATCH_TYPE}")
     standing, body = await ingest.admit(attempt_id), await request.body()
-    if len(body) <= _SMALL_BATCH:
+    if small := len(body) <= _SMALL_BATCH:
         batch = read_batch(body, standing.number)
     else:
         batch = await asyncio.to_thread(read_batch, body, standing.number)
     parent, began = standing.traceparent if last else None, time.monotonic()
     with ingest.database.telemetry.span("last batch", parent, "metrics-ingest", standing.team):
-        await ingest.store(standing, Label(source, number, node, nodes, last), batch)
+        await ingest.store(Delivery(standing, Label(source, number, node, nodes, last), batch), small=small)
     gpus.note(standing.team, batch)
     now = time.monotonic()
     pause = 0 if last else pacer.pause(attempt_id, now, now - began)

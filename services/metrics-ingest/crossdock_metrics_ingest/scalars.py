@@ -38,8 +38,10 @@ class Series:
 
 _COLUMNS = ", ".join(column.name for column in fields(Series))
 _FIND = f"""
-SELECT title, name, {_COLUMNS} FROM unnest($2::text[], $3::text[]) AS wanted (title, name),
-LATERAL (SELECT {_COLUMNS} FROM series WHERE (task, title, name) = ($1, wanted.title, wanted.name)) AS found
+SELECT task, title, name, {_COLUMNS} FROM unnest($1::bigint[], $2::text[], $3::text[]) AS wanted (task, title, name),
+LATERAL (
+    SELECT {_COLUMNS} FROM series WHERE (task, title, name) = (wanted.task, wanted.title, wanted.name) LIMIT 1
+) AS found
 """
 _CREATE = f"""
 INSERT INTO series (task, title, name) SELECT $1, * FROM unnest($2::text[], $3::text[])
@@ -58,12 +60,20 @@ _TOTALS = "SELECT coalesce(sum(points), 0), max(last_step), min(low), max(high) 
 _EXTREMES = "SELECT min(low), max(high) FROM chunks WHERE series = $1"
 
 
-async def find(tx: Transaction, task: int, names: Iterable[SeriesName]) -> dict[SeriesName, Series]:
-    return await _series(tx, _FIND, task, list(names))
+async def find(
+    tx: Transaction, names: Mapping[int, Iterable[SeriesName]]
+) -> dict[int, dict[SeriesName, Series]]:
+    """By task, those of its names that it has."""
+    found: dict[int, dict[SeriesName, Series]] = {task: {} for task in names}
+    if wanted := [(task, *name) for task in names for name in names[task]]:
+        for task, title, name, *state in await tx.fetch(_FIND, *zip(*wanted, strict=True)):
+            found[task][title, name] = Series(*state)
+    return found
 
 
-async def create(tx: Transaction, task: int, names: Iterable[SeriesName]) -> dict[SeriesName, Series]:
-    return await _series(tx, _CREATE, task, list(names))
+async def create(tx: Transaction, task: int, names: list[SeriesName]) -> dict[SeriesName, Series]:
+    rows = await tx.fetch(_CREATE, task, *zip(*names, strict=True)) if names else []
+    return {(title, name): Series(*state) for title, name, *state in rows}
 
 
 async def add(
@@ -86,9 +96,10 @@ async def add(
         ranges = await tx.fetch(_RANGES, series.key, points.steps[0], points.steps[-1])
         for piece in pieces(points, [(first, last) for first, last in ranges]):
             await tx.executemany(_ADD_CHUNK, await _place(tx, series, piece))
-    if known:
-        await tx.executemany(_ADD_CHUNK, appended)
-        await tx.executemany(_SAVE, [tuple(vars(series).values()) for series in known.values()])
+    for row in appended:
+        tx.defer(("series", row[0]), _ADD_CHUNK, *row)
+    for series in known.values():
+        tx.defer(("series", series.key), _SAVE, *vars(series).values())
 
 
 async def _begin(tx: Transaction, series: Series, start: Start) -> None:
@@ -128,13 +139,6 @@ async def _place(tx: Transaction, series: Series, points: Points) -> list[ChunkR
         if at_end:
             _note_end(series, chunk)
     return rows
-
-
-async def _series(
-    tx: Transaction, query: str, task: int, names: list[SeriesName]
-) -> dict[SeriesName, Series]:
-    rows = await tx.fetch(query, task, *zip(*names, strict=True)) if names else []
-    return {(title, name): Series(*state) for title, name, *state in rows}
 
 
 async def _merge(tx: Transaction, series: Series, points: Points, start: int) -> Points:

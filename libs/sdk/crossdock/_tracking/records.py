@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Union
 BATCH_TYPE = "application/vnd.crossdock.batch.v1"
 PAUSE_HEADER = "X-Crossdock-Pause"
 """In the answer to a batch: the seconds that a busy service asks the shipper to gather before its next."""
-MAX_PAUSE = 60
+MAX_PAUSE = 300
 MAX_PAYLOAD = 256 * 1024
 MAX_NAME = 256
 MAX_LINE = 16 * 1024
