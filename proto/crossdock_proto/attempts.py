@@ -198,6 +198,8 @@ class Standing(Contract):
     team: str
     project: str = ""
     number: int
+    local: bool = False
+    """It runs on its user's own machine."""
     ended_at: datetime | None
     secrets: list[str]
     traceparent: str

@@ -8,6 +8,7 @@ from crossdock._api import Api
 from crossdock._credentials import Credentials
 from crossdock.errors import Conflict
 from tests.gateway.browsers import request
+from tests.gateway.test_owners import refusal
 from tests.harness.waiting import wait_until
 from tests.sso.journeys import SignedOn, attempt, holder_of
 from tests.sso.provider import RULES, SETUP
@@ -85,6 +86,19 @@ def test_a_person_whom_the_provider_disowns_is_suspended_until_they_sign_in(site
     SignedOn(site, provider.person("reds", subject=ada))
     assert [holder_of(site, token) for token in tokens] == [(ada, "red", "member")] * 2
     wait_until(lambda: at_router(site, tokens[0]) == 200)
+
+
+def test_the_local_run_of_a_suspended_person_only_stores_its_own_results(site, provider):
+    browser = SignedOn(site, ada := provider.person("reds"))
+    task, _, run = site.local_run(Api(Credentials(site.url, browser.token())))
+    assert not refusal(run.get, "/models")
+    provider.control(changedPeople={ada: None})
+    assert "must sign in" in wait_until(lambda: refusal(run.get, "/models"))
+    assert refusal(run.post, "/tasks", {"name": "another"})
+    assert not refusal(run.patch, f"/tasks/{task['id']}", {"patch": {"comment": "still here"}})
+
+    SignedOn(site, provider.person("reds", subject=ada))
+    wait_until(lambda: not refusal(run.post, "/tasks", {"name": "another"}))
 
 
 def test_access_outlasts_the_grace_only_while_the_provider_vouches(site, provider):

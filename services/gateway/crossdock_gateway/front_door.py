@@ -19,6 +19,7 @@ from crossdock_gateway import forwarding, public, tokens
 from crossdock_gateway.admitting import SIGNED_IN, Admitter, SignedIn
 from crossdock_gateway.audit import actions
 from crossdock_gateway.audit.recording import Auditor
+from crossdock_gateway.owners import Owners
 from crossdock_gateway.sign_in import tickets
 from crossdock_gateway.vault import Vault
 from crossdock_proto import routes
@@ -47,6 +48,7 @@ class FrontDoor:
         self._admitter = admitter
         self._vault = vault
         self._auditor = auditor
+        self._owners = Owners(chassis.database, chassis.standings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
@@ -62,6 +64,10 @@ class FrontDoor:
                 scope = grant.applied_to(scope)
             admit = partial(self._admitter.admit, Headers(scope=scope), grant.proof_sha256 if grant else None)
             signed, basis = await admit()
+            if signed == basis:  # A task presents an identity that is signed already.
+                await self._owners.require_right(
+                    self._chassis.keys.verify(signed), scope["method"], scope["path"]
+                )
             # The signed identity takes the place of the token, cookie and proof, so that they go no further.
             headers = [pair for pair in scope["headers"] if pair[0] not in _CREDENTIALS]
             scope = {**scope, "headers": [*headers, (b"authorization", f"Bearer {signed}".encode())]}

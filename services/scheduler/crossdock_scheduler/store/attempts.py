@@ -254,6 +254,7 @@ async def rendered(db: Queries, task_id: str, number: int) -> str | None:
 async def standing(db: Queries, attempt_id: str) -> Standing:
     row = await db.fetchrow(
         """SELECT attempts.id AS attempt_id, task_id, attempts.team, number, attempts.ended_at, attempts.traceparent,
+            attempts.cluster IS NULL AS local,
             visible_tasks.project, spec -> 'secrets' AS secrets, spec -> 'code' ->> 'secret' AS code_secret
         FROM attempts JOIN visible_tasks ON visible_tasks.id = task_id WHERE attempts.id = $1""",
         attempt_id,
