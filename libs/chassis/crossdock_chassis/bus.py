@@ -19,6 +19,7 @@ from nats.js.api import DEFAULT_PREFIX, AckPolicy, ConsumerConfig, StreamConfig
 
 from crossdock_chassis import bus_rights, nats_client
 from crossdock_chassis.dialing import Dialer, distrust, in_words
+from crossdock_chassis.loops import NotYet
 from crossdock_proto.messages import (
     STREAM,
     STREAM_SUBJECTS,
@@ -41,7 +42,7 @@ T = TypeVar("T")
 Listener = Callable[[Msg], Awaitable[None]]
 
 
-class NotMade(nats.errors.Error):
+class NotMade(nats.errors.Error, NotYet):
     """JetStream lacks the stream or a consumer, and the service that makes them has not done so."""
 
 

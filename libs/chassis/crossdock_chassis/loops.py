@@ -11,6 +11,10 @@ log = logging.getLogger(__name__)
 Loop = Callable[[], Awaitable[None]]
 
 
+class NotYet(Exception):
+    """Another part has still to do something. That is no fault, so it is logged with no traceback."""
+
+
 async def supervise(loop: Loop) -> None:
     """Run `loop` until it returns, starting it again after each error."""
     pause = 0.1
@@ -18,6 +22,8 @@ async def supervise(loop: Loop) -> None:
         began = time.monotonic()
         try:
             return await loop()
+        except NotYet as wait:
+            log.warning("waiting: %s", wait)
         except Exception:
             log.exception("background work failed and starts again", extra={"work": repr(loop)})
         pause = 0.1 if time.monotonic() - began > 60 else min(pause * 2, 5)
