@@ -38,8 +38,13 @@ class Team:
     def on_disk(self, file):
         return next(self._stack.home.glob(f"data/**/v1/{self.name}/sha256/*/{file['digest']}*"), None)
 
-    def collect(self):
-        return self.api.delete("/garbage")
+    def collect(self, **query):
+        """On a busy machine one request may not get through what other tests have left."""
+        report = self.api.delete("/garbage", query=query)
+        while report["more"]:
+            rest = self.api.delete("/garbage", query=query)
+            report = rest | {total: report[total] + rest[total] for total in ("files", "size")}
+        return report
 
     def sql(self, query, *values):
         async def fetch():
@@ -62,7 +67,7 @@ class Team:
 def team(stack, tmp_path):
     """With none of the garbage that earlier tests left."""
     red = Team(stack, tmp_path, "red")
-    red.api.delete("/garbage", query={"grace": "0"})
+    red.collect(grace="0")
     return red
 
 
