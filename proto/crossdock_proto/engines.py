@@ -14,7 +14,7 @@ from pydantic import (
 from crossdock_proto.aliases import ModelReference
 from crossdock_proto.base import Contract, Id, Line, Name, Page, Slug, Text
 from crossdock_proto.resources import Duration
-from crossdock_proto.routing import Address, EndpointName, EngineKey
+from crossdock_proto.routing import Address, EndpointName, EngineKey, TlsPem
 from crossdock_proto.tasks import TaskVariable
 
 CUSTOM = "custom"
@@ -193,3 +193,10 @@ class ReplicaReport(Contract):
     """Where the engine listens, once it is healthy."""
     key: EngineKey | None = Field(default=None, repr=False)
     """What the engine asks of its callers, if it takes a key."""
+    tls: TlsPem | None = Field(default=None, repr=False)
+    """The certificate and key that it was given, if the address takes only TLS."""
+
+
+class ReplicaTls(Contract):
+    pem: TlsPem | None = Field(repr=False)
+    """A new certificate and its key. Null where routers reach replicas by plain HTTP."""

@@ -38,6 +38,10 @@ EndpointName = Annotated[str, AfterValidator(_fits_a_url)]
 EngineKey = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,128}$")]
 
 
+TlsPem = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/= \n-]+$", max_length=8192)]
+"""A replica's certificate and its key. The replica and the routers both show it, and trust no other."""
+
+
 class Address(Contract):
     host: Annotated[str, Field(pattern=r"^[A-Za-z0-9._:-]{1,253}$"), AfterValidator(_one_node)]
     port: int = Field(ge=1, le=65535)
@@ -61,6 +65,8 @@ class Upstream(Contract):
     """By the router's last word."""
     key: EngineKey | None = Field(default=None, repr=False)
     """The engine's own, sent to it as a bearer token."""
+    tls: TlsPem | None = Field(default=None, repr=False)
+    """Without it the replica is reached by plain HTTP."""
     adapters: list[str] = Field(default_factory=list)
     """The model names that it serves besides the endpoint's own."""
     draining: bool = False

@@ -16,6 +16,7 @@ UNRECORDED = {
     "POST /sessions/{session_id}/answer",
     "POST /tasks/{task_id}/checkpoints/parts",
     "PUT /endpoints/{endpoint_id}/replicas/{task_id}",
+    "POST /endpoints/{endpoint_id}/replicas/{task_id}/tls",
     "POST /clusters/{name}/reports",
     # Bytes
     "PUT /sessions/{session_id}/batches/{number}",

@@ -235,6 +235,9 @@ ROUTES = {
     "PUT /endpoints/{endpoint_id}/replicas/{task_id}": Route(
         RUNNER, {"stage": "model"}, path={"endpoint_id": "$starting_endpoint_id", "task_id": "$replica_id"}
     ),
+    "POST /endpoints/{endpoint_id}/replicas/{task_id}/tls": Route(
+        RUNNER, path={"endpoint_id": "$starting_endpoint_id", "task_id": "$replica_id"}
+    ),
     "POST /endpoints/{endpoint_id}/chat": Route(
         VIEWER,
         {"messages": [{"role": "user", "content": "Hi"}]},

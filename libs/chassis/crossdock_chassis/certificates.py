@@ -61,6 +61,15 @@ class Authority:
         return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)
 
 
+def standalone(name: str) -> bytes:
+    """A certificate that signs itself, and its key, as PEM. It never expires: a node's clock may be wrong."""
+    key, always = new_key(), (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
+    builder = x509.CertificateBuilder(
+        _named(name), _named(name), key.public_key(), x509.random_serial_number(), *always
+    )
+    return builder.sign(key, hashes.SHA256()).public_bytes(_PEM) + key_as_pem(key)
+
+
 def new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
 

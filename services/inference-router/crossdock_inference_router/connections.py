@@ -6,13 +6,16 @@ a connection that was closed while idle from a replica that died at work.
 
 import asyncio
 import socket
+import ssl
 import time
 from contextlib import suppress
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, cast
 
 import httptools
 
+from crossdock._serving import encryption
 from crossdock_proto.routing import Address
 
 CONNECT_TIMEOUT = 3.0
@@ -197,13 +200,19 @@ class Connection(asyncio.Protocol):
 
 
 class Connections:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, pem: str | None = None) -> None:
         self.idle: dict[Connection, None] = {}
         """In the order of their release. The last is taken first, so those that are not needed run out."""
         self.busy: set[Connection] = set()
         self.parted = False
         """The replica has left the routes. What it still sends is passed on, but nobody waits for it."""
         self._address = address
+        self._pem = pem
+
+    @cached_property
+    def tls(self) -> ssl.SSLContext | None:
+        """Raises `OSError`. It is made when first needed, so that one replica's fault is not the listing's."""
+        return encryption.context(self._pem, server=False) if self._pem else None
 
     def reuse(self) -> Connection | None:
         return self.idle.popitem()[0] if self.idle else None
@@ -212,7 +221,7 @@ class Connections:
         """Raises `OSError`, of which `TimeoutError` is one."""
         async with asyncio.timeout(CONNECT_TIMEOUT):
             _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: Connection(self), self._address.host, self._address.port
+                lambda: Connection(self), self._address.host, self._address.port, ssl=self.tls
             )
         return connection
 

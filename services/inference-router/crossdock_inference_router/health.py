@@ -108,9 +108,15 @@ def _apply(slot: Slot, health: Health) -> None:
 async def _check(session: aiohttp.ClientSession, slot: Slot) -> tuple[Health, str | None]:
     upstream = slot.upstream
     headers = {"Authorization": f"Bearer {upstream.key}"} if upstream.key else {}
-    url = f"http://{slot.host}{upstream.health_path}"
+    url = f"{'https' if upstream.tls else 'http'}://{slot.host}{upstream.health_path}"
     try:
-        async with session.get(url, headers=headers, timeout=_TIMEOUT, allow_redirects=False) as answer:
+        tls = slot.connections.tls
+    except OSError as error:
+        return Health.DOWN, f"the router cannot load its certificate: {error.strerror}"
+    try:
+        async with session.get(
+            url, headers=headers, timeout=_TIMEOUT, allow_redirects=False, ssl=tls or True
+        ) as answer:
             if answer.status == 200:
                 return Health.GOOD, None
             return Health.DOUBTFUL, f"its health check answers {answer.status}"
@@ -120,6 +126,8 @@ async def _check(session: aiohttp.ClientSession, slot: Slot) -> tuple[Health, st
         return Health.DOUBTFUL, "it does not answer in time"
     except (aiohttp.ClientConnectorDNSError, aiohttp.InvalidURL, UnicodeError):
         return Health.DOWN, "its host name is not known here"
+    except aiohttp.ClientSSLError:
+        return Health.DOWN, "what listens there does not show the replica's certificate"
     except aiohttp.ClientConnectorError as error:
         return Health.DOWN, os.strerror(error.errno) if error.errno else "the connection fails"
     except aiohttp.ClientError:

@@ -24,7 +24,7 @@ class Slot:
     def __init__(self, upstream: Upstream, lane: "Lane") -> None:
         self.upstream = upstream
         self.lane = lane
-        self.connections = Connections(upstream.address)
+        self.connections = Connections(upstream.address, upstream.tls)
         self.host = str(upstream.address)
         self.health = Health.DOUBTFUL
         self.check_now = Alarm()
@@ -142,10 +142,12 @@ class Pool:
             self.slots_changed.ring()
 
     def _place(self, lane: Lane, upstreams: list[Upstream]) -> None:
-        known = {(slot.upstream.task_id, slot.host): slot for slot in lane.slots}
+        known = {(slot.upstream.task_id, slot.host, slot.upstream.tls): slot for slot in lane.slots}
         lane.slots = []
         for upstream in upstreams:
-            slot = known.pop((upstream.task_id, str(upstream.address)), None) or Slot(upstream, lane)
+            slot = known.pop((upstream.task_id, str(upstream.address), upstream.tls), None) or Slot(
+                upstream, lane
+            )
             slot.upstream = upstream
             lane.slots.append(slot)
             if upstream.draining:

@@ -1,4 +1,4 @@
-"""HTTP in: from users and replicas, through the gateway."""
+"""HTTP in: from users, through the gateway."""
 
 import time
 from contextlib import suppress
@@ -18,15 +18,12 @@ from crossdock_chassis.dependencies import (
     provided,
 )
 from crossdock_chassis.paging import Cursor, Limit, page
-from crossdock_chassis.problems import Conflict, Forbidden, NotFound, Unavailable
+from crossdock_chassis.problems import Conflict, NotFound, Unavailable
 from crossdock_chassis.service import Chassis
 from crossdock_proto.base import Page, now
 from crossdock_proto.endpoints import Endpoint, EndpointEdit, NewEndpoint, Revision, RollbackChoice, Scaling
-from crossdock_proto.engines import ReplicaReport
 from crossdock_proto.routes import API
 from crossdock_serving_manager import (
-    addresses,
-    changes,
     editing,
     naming,
     registry,
@@ -203,39 +200,14 @@ async def delete_endpoint(
 ) -> None:
     """It takes no more requests, and its replicas are stopped. Their tasks and consoles stay."""
     async with db.transaction() as tx:
-        await keeper.delete(tx, await _lock(tx, caller, endpoint_id), drain=drain)
-
-
-@public.put("/endpoints/{endpoint_id}/replicas/{task_id}", status_code=204)
-async def report_replica(
-    endpoint_id: str, task_id: str, report: ReplicaReport, caller: Member, db: Db, keeper: Keeping
-) -> None:
-    """Only the replica's own task may."""
-    async with db.transaction() as tx:
-        endpoint = await _lock(tx, caller, endpoint_id)
-        if caller.attempt_id is None or caller.task_id != task_id:
-            raise Forbidden("this needs the token of the replica's own task")
-        if endpoint.replica(task_id) is None:
-            raise NotFound(
-                f'this task is not a replica of the endpoint "{endpoint.name}"',
-                "Add replicas with `crossdock endpoint update --replicas N`.",
-            )
-        if report.address:
-            addresses.require_replica_port(report.address)
-        free = report.address is None or await store.claim_address(tx, endpoint.id, report.address)
-        heard = report if free else addresses.kept_waiting(report)
-        await keeper.settle(
-            tx, endpoint, changes.replica_reported(endpoint, task_id, caller.attempt_id, heard)
-        )
-    if not free:
-        raise Conflict(f"another endpoint's replica listens at {report.address}")
+        await keeper.delete(tx, await locked(tx, caller, endpoint_id), drain=drain)
 
 
 async def _get(db: Queries, caller: Caller, given: str) -> StoredEndpoint:
     return _present(await store.get(db, await store.resolve(db, caller.team, given)))
 
 
-async def _lock(tx: Transaction, caller: Caller, given: str) -> StoredEndpoint:
+async def locked(tx: Transaction, caller: Caller, given: str) -> StoredEndpoint:
     return _present(await store.lock(tx, await store.resolve(tx, caller.team, given)))
 
 

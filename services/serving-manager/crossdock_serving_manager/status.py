@@ -133,6 +133,7 @@ def _upstream(endpoint: StoredEndpoint, replica: StoredReplica, address: Address
         health_path=revision.recipe.engine.health_path,
         reached=replica.reached,
         key=replica.report.key if replica.report else None,
+        tls=replica.report.tls if replica.report else None,
         adapters=revision.adapter_names,
         draining=replica.draining,
         cluster=replica.cluster or "",

@@ -19,7 +19,7 @@ from contextlib import ExitStack, contextmanager
 from crossdock._api import Record, default_api
 from crossdock._runner import endings, stated_failure
 from crossdock._runner.folder import AttemptFolder
-from crossdock._serving import gpu_turn, last_words, placeholders, ports, weights
+from crossdock._serving import encryption, gpu_turn, last_words, placeholders, ports, weights
 from crossdock._serving.engine import EngineProcess, warned_by_signal
 from crossdock._serving.reporter import Reporter
 from crossdock.errors import CrossdockError
@@ -52,22 +52,28 @@ class Replica:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
         self._reporter.report("model")
+        pem = self._reporter.certificate()
         fetched = weights.fetch(self._api, self._plan["model"], self._plan["adapters"], self._tell_progress)
         host = os.environ["CROSSDOCK_NODE_ADDRESS"]
-        with ports.reserved(host) as port, ExitStack() as turn:
+        with ExitStack() as held, ExitStack() as turn:
+            port = held.enter_context(ports.reserved(host))
+            engine_host = encryption.ENGINE_HOST if pem else host
+            engine_port = held.enter_context(ports.reserved(engine_host)) if pem else port
             turn.enter_context(gpu_turn.taken(os.environ, _has_gpu_driver(), self._tell_waiting))
             self._reporter.report("engine")
-            with self._engine(fetched, host, port) as engine:
+            with self._engine(fetched, engine_host, engine_port) as engine:
                 self._load(engine)
                 turn.close()
-                self._serve(engine, host, port)
+                if pem:
+                    encryption.relay(pem, host, port, engine_port)
+                self._serve(engine, host, port, pem)
 
-    def _serve(self, engine: EngineProcess, host: str, port: int) -> None:
+    def _serve(self, engine: EngineProcess, host: str, port: int, pem: str | None) -> None:
         # With a listener a warning brings no signal, so it serves until it is drained or its time is over.
         self._attempt.notice.listen()
         self._serving = True
-        self._reporter.report("routing", address={"host": host, "port": port}, key=engine.key)
-        _say(f"the engine answers on {host}, port {port}")
+        self._reporter.report("routing", address={"host": host, "port": port}, key=engine.key, tls=pem)
+        _say(f"the engine answers on {host}, port {port}{', over TLS' if pem else ''}")
         self._watch(engine)
 
     def _on_signal(self, number: int, _frame: object) -> None:

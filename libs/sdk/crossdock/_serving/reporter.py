@@ -27,6 +27,16 @@ class Reporter:
         self._latest = {"stage": stage, **facts}
         self._unsent.set()
 
+    def certificate(self) -> str | None:
+        """With its key, if the routers are to reach this replica over TLS."""
+        answer = self._api.post(
+            "/endpoints/{endpoint_id}/replicas/{task_id}/tls",
+            endpoint_id=self._endpoint_id,
+            task_id=os.environ["CROSSDOCK_TASK_ID"],
+        )
+        pem: str | None = answer["pem"]
+        return pem
+
     def _send_all(self) -> None:
         while self.refusal is None:
             self._unsent.wait()

@@ -23,6 +23,7 @@ _REPORTS = (
     "POST /sessions/*/answer",
     "POST /tasks/*/checkpoints/parts",
     "PUT /endpoints/*/replicas/*",
+    "POST /endpoints/*/replicas/*/tls",
     "POST /clusters/*/reports",
 )
 """Of runners and launchers, which repeat them without end."""
