@@ -41,6 +41,17 @@ async def test_a_store_that_has_none_of_its_files_gives_no_backup(tmp_path):
         await saved(tmp_path, None, None)
 
 
+def test_a_manifest_too_large_to_be_restored_is_not_written(monkeypatch):
+    head = {"kind": "crossdock-backup", "format": 1, "release": "9", "taken_at": "2030-01-01T00:00:00Z"}
+    manifest = archive.Manifest(**head, schemas={}, files=None, addresses=None, members={})
+    monkeypatch.setattr(archive, "MANIFEST_LIMIT", len(manifest.model_dump_json()))
+    with archive.writing(file := io.BytesIO()) as writer:
+        with pytest.raises(Invalid, match="could not be restored"):
+            writer.finish(manifest.model_copy(update={"release": "10"}))
+        writer.finish(manifest)
+    assert archive.Reader(file, "it").manifest == manifest
+
+
 def test_a_service_that_this_release_lacks_is_refused_even_with_no_migrations(tmp_path):
     manifest = {
         "kind": "crossdock-backup",

@@ -11,6 +11,7 @@ from typing import IO, Annotated, Literal
 
 from pydantic import Field, StringConstraints, ValidationError
 
+from crossdock._limits import in_units
 from crossdock.errors import Invalid
 from crossdock_proto.base import Contract, Digest
 
@@ -105,7 +106,13 @@ class Writer:
 
     def finish(self, manifest: Manifest) -> None:
         """Last, so that a backup that broke off has none."""
-        self._zip.writestr(MANIFEST, manifest.model_dump_json(), zipfile.ZIP_DEFLATED)
+        written = manifest.model_dump_json().encode()
+        if len(written) > MANIFEST_LIMIT:
+            raise Invalid(
+                f"the backup's manifest is over {in_units(MANIFEST_LIMIT)}, so it could not be restored",
+                "Give --no-files, and back the file store up by its own means.",
+            )
+        self._zip.writestr(MANIFEST, written, zipfile.ZIP_DEFLATED)
 
 
 @contextmanager
@@ -119,11 +126,14 @@ class Reader:
         self._name = name
         try:
             self._zip = zipfile.ZipFile(file)
-            with self._zip.open(MANIFEST) as member:
-                written = member.read(MANIFEST_LIMIT)
-            head = json.loads(written)
+            size = self._zip.getinfo(MANIFEST).file_size
+            with self._zip.open(MANIFEST) as member:  # Given no size, it would inflate past the stated one.
+                written = member.read(size) if size <= MANIFEST_LIMIT else None
+            head = None if written is None else json.loads(written)
         except _DAMAGE:
             raise Invalid(f"{name} is cut short or damaged, or is not a backup of Crossdock") from None
+        if written is None:
+            raise self.damaged(f"its manifest is over {in_units(MANIFEST_LIMIT)}")
         if isinstance(head, dict) and isinstance(head.get("format"), int) and head["format"] > FORMAT:
             raise Invalid(
                 f"{name} has the backup format {head['format']}, and this release reads up to {FORMAT}",
