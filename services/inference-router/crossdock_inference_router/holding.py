@@ -44,8 +44,10 @@ class Holder:
         while not (slot := lane.pick(model, worst=Health.DOUBTFUL)):
             if refusal := self._refusal(lane, model, since):
                 raise refusal
-            if lane.held >= self._most_requests or not self._room.take(lane.route.team, size):
-                raise _no_replica(lane, "hold_full", "has no replica yet, and too many requests wait for one")
+            if lane.held >= self._most_requests:
+                raise _full(lane, f"no more than {self._most_requests:,} requests may wait for one")
+            if not self._room.take(lane.route.team, size):
+                raise _full(lane, f"the team has used its share of the {self._room} for requests that wait")
             lane.held += 1
             try:
                 with suppress(TimeoutError):
@@ -80,6 +82,10 @@ class Holder:
             waited = f" after {describe_duration(route.hold_timeout)}" if route.hold_timeout else ""
             return _no_replica(lane, "no_replica", f"has no replica that answers{waited}")
         return None
+
+
+def _full(lane: Lane, why: str) -> ApiError:
+    return _no_replica(lane, "hold_full", f"has no replica yet, and {why}")
 
 
 def _no_replica(lane: Lane, code: str, problem: str) -> ApiError:

@@ -7,8 +7,11 @@ class Room:
     """A team may take half of what the others leave, so some is always left for the next team."""
 
     def __init__(self, size: int) -> None:
-        self._free = size
+        self._size = self._free = size
         self._taken: defaultdict[str, int] = defaultdict(int)
+
+    def __str__(self) -> str:
+        return f"{self._size / 2**20:g} MiB"
 
     def take(self, team: str, size: int) -> bool:
         if self._taken[team] + size > self._free - size:

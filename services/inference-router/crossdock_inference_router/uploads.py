@@ -60,7 +60,7 @@ class Uploads:
         if size + len(piece) > self._limit:
             raise self._too_large()
         if not self._room.take(team, len(piece)):
-            message = f'the router has no room for more requests of team "{team}". Try again shortly.'
+            message = f'team "{team}" has used its share of the {self._room} for bodies. Try again shortly.'
             raise ApiError(503, "overloaded", message)
         pieces.append(piece)
         return size + len(piece)

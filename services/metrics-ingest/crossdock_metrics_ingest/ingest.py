@@ -13,6 +13,7 @@ from crossdock_metrics_ingest import console, plots, scalars, summaries
 from crossdock_metrics_ingest.batch import Batch, SeriesName
 from crossdock_proto.attempts import Standing
 from crossdock_proto.base import now
+from crossdock_proto.resources import describe_duration
 
 MAX_METRICS = 10_000
 """Series and single values that a task can have."""
@@ -104,9 +105,8 @@ class Ingest:
         # An end matters only once the window has passed, and `_hold` notices a deletion.
         standing = await self._standings.of(attempt_id, max_age=self._late_window.total_seconds())
         if standing.ended_at and now() - standing.ended_at > self._late_window:
-            raise Conflict(
-                f"the attempt ended over {self._late_window} ago, and its output is no longer taken"
-            )
+            window = describe_duration(self._late_window.total_seconds())
+            raise Conflict(f"the attempt ended over {window} ago, and its output is no longer taken")
         return standing
 
     async def store(self, delivery: Delivery, *, small: bool) -> None:
