@@ -15,7 +15,8 @@ _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "days": 86400}
 
 class Row(NamedTuple):
     limit: int
-    tried: bool
+    tried: str
+    """The last column."""
 
 
 def _rows():
@@ -23,7 +24,7 @@ def _rows():
         if line.startswith("| ") and not line.startswith("| What |"):
             what, limit, _, tried = (cell.strip() for cell in line.split("|")[1:-1])
             number, _, unit = limit.partition(" ")
-            row = Row(int(number.replace(",", "")) * _UNITS.get(unit, 1), tried != "No")
+            row = Row(int(number.replace(",", "")) * _UNITS.get(unit, 1), tried)
             yield re.sub(r"\[(.*?)\]\(.*?\)", r"\1", what), row
 
 
@@ -39,15 +40,20 @@ class Trial(NamedTuple):
     """Given a size, it returns if that was taken and raises `Refused` if not."""
     says: str | None = None
     """A pattern for the refusal. Default: the limit, in any unit."""
+    lowered: int | None = None
+    """What the limit's variable is set to."""
+    step: int = 1
+    """How far past the limit the second size is, where the product cannot tell one more."""
 
     def run(self, limit, *arguments):
+        limit = self.lowered or limit
         self.attempt(*arguments, limit)
         try:
-            self.attempt(*arguments, limit + 1)
+            self.attempt(*arguments, limit + self.step)
         except Refused as refusal:
             words = str(refusal)
         else:
-            raise AssertionError(f"{limit + 1:,} was taken")
+            raise AssertionError(f"{limit + self.step:,} was taken")
         forms = [limit, *(limit // unit for unit in _UNITS.values() if limit % unit == 0)]
         pattern = self.says or "|".join(rf"\b{form}\b" for form in forms)
         assert re.search(pattern, words.replace(",", "")), (

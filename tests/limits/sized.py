@@ -65,7 +65,7 @@ def padded(body, size):
     return json.dumps(body).encode().ljust(size)
 
 
-def up_to(fill):
+def up_to(fill, says=None):
     """`fill` makes one more of something, which is still there for the next size."""
 
     def attempt(records, size):
@@ -73,7 +73,7 @@ def up_to(fill):
         while len(made) < size:
             made.append(fill(records, len(made)))
 
-    return Trial(attempt)
+    return Trial(attempt, says)
 
 
 def head(records, size):

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import resource
 import socket
 import subprocess
 import sys
@@ -13,13 +12,12 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import psutil
 import pytest
 
-from crossdock_embedded.home import Home
-from tests.api.records import Records, running_site
+from tests.api.records import running_site
 from tests.limits import of_programs, of_servers
-from tests.limits.page import MEMORY, ROWS, SECONDS, Refused
+from tests.limits.caps import capped_records
+from tests.limits.page import MEMORY, ROWS, Refused
 from tests.limits.sized import at_the_router, names, send, send_batch
 
 pytestmark = [
@@ -37,13 +35,8 @@ def site(tmp_path_factory, nats_on_path):
 
 @pytest.fixture
 def records(site):
-    """While the one process that holds all services is capped."""
-    server = psutil.Process(Home(site.stack.home).occupant())
-    used = int(sum(server.cpu_times()[:2]))
-    server.rlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    server.rlimit(resource.RLIMIT_CPU, (used + SECONDS, resource.RLIM_INFINITY))
-    yield Records(site)
-    assert site.stack.api.get("/whoami")["operator"]
+    with capped_records(site) as made:
+        yield made
 
 
 @pytest.mark.parametrize("what", of_servers.TRIALS)

@@ -12,6 +12,7 @@ drop    closes it with no answer
 refuse  answers 400; a prompt of three digits is answered with that status
 fail    sends an error within a stream
 flood   streams without end
+long    streams only the usage, in an event of `max_tokens` bytes with no blank line after it
 """
 
 import argparse
@@ -96,7 +97,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.prompt == "drop":
             return None
         if body.get("stream"):
-            return self.stream((body.get("stream_options") or {}).get("include_usage"))
+            return self.stream(
+                (body.get("stream_options") or {}).get("include_usage"), body.get("max_tokens")
+            )
         if self.prompt in ("hold", "mute") and not self.hold():
             return None
         time.sleep(0.25 * len(self.words) * (self.prompt == "slow"))
@@ -126,12 +129,16 @@ class Handler(BaseHTTPRequestHandler):
             "total_tokens": PROMPT_TOKENS + made,
         }
 
-    def stream(self, with_usage):
+    def stream(self, with_usage, size):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream; charset=utf-8")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         if self.prompt == "mute" and not self.hold():
+            return
+        if self.prompt == "long":
+            event = f"data: {json.dumps({'choices': [], 'usage': self.usage()})}".encode().ljust(size)
+            self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(event), event))
             return
         while self.prompt == "flood":
             self.send_word("x" * 2**16)
