@@ -5,6 +5,8 @@ import re
 API = "/api/v1"
 INTERNAL = "/internal/v1"
 """Between services only. The gateway forwards nothing under it."""
+CLEARML = "/clearml"
+"""The gateway passes what lies under it to clearml-bridge, unread."""
 
 _OWNERS = (
     ("metrics-ingest", r"tasks/[^/]+/(console(\.txt)?|scalars(\.csv)?|metrics|plots)|attempts/[^/]+/batches"),

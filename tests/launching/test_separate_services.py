@@ -34,7 +34,7 @@ def split(start_stack):
 
 
 def test_every_service_has_its_own_process_health_and_json_log(split):
-    assert len({split.pid(service) for service in SERVICES}) == 11
+    assert len({split.pid(service) for service in SERVICES}) == 12
     for service in SERVICES:
         for probe in ("healthz", "readyz"):
             assert Transport().request("GET", f"{split.service_url(service)}/{probe}").status == 200

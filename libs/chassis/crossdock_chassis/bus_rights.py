@@ -65,6 +65,7 @@ SERVICES = {
     "webhook-dispatcher": Rights(
         consumes=("scheduler", "model-registry", "serving-manager", "pipeline-controller", "gateway")
     ),
+    "clearml-bridge": Rights(),
     "inference-router": Rights(
         outbox=False,
         says=(SPENDING_SUBJECT,),

@@ -44,6 +44,7 @@ class Settings(BaseModel):
     inference_router_url: str | None = None
     pipeline_controller_url: str | None = None
     webhook_dispatcher_url: str | None = None
+    clearml_bridge_url: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     stop_delay: float = Field(0, ge=0, le=300)
     """For how many seconds after SIGTERM it still takes requests, while a load balancer notices."""

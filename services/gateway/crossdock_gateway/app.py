@@ -14,6 +14,7 @@ from crossdock_gateway.admitting import Admitter
 from crossdock_gateway.audit import routes as audit_routes
 from crossdock_gateway.audit import store as audit_store
 from crossdock_gateway.audit.recording import Auditor
+from crossdock_gateway.bridging import Bridging
 from crossdock_gateway.changes import routes as change_routes
 from crossdock_gateway.changes.hub import Hub
 from crossdock_gateway.front_door import FrontDoor
@@ -88,6 +89,7 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
     status.wire(chassis)
     if chassis.telemetry.exporting:
         chassis.wrap(partial(Tracing, telemetry=chassis.telemetry))
+    chassis.wrap(partial(Bridging, session=chassis.session, bridge_url=settings.clearml_bridge_url))
     chassis.wrap(lambda gateway: WorkbenchProxy(gateway, chassis, workbenches, tunnels))
     chassis.run(hub.run)
     chassis.lead(partial(session_store.sweep, chassis.database))

@@ -34,7 +34,7 @@ _INERT = [
     (b"x-content-type-options", b"nosniff"),
 ]
 """On every answer, whatever its service says: none may run in the origin that keeps the proof."""
-_NOT_PASSED_OUT = (b"set-cookie", b"clear-site-data", *(name for name, _ in _INERT))
+NOT_PASSED_OUT = (b"set-cookie", b"clear-site-data", *(name for name, _ in _INERT))
 
 Admit = Callable[[], Awaitable[tuple[str, str | SignedIn]]]
 
@@ -71,16 +71,16 @@ class FrontDoor:
             # The signed identity takes the place of the token, cookie and proof, so that they go no further.
             headers = [pair for pair in scope["headers"] if pair[0] not in _CREDENTIALS]
             scope = {**scope, "headers": [*headers, (b"authorization", f"Bearer {signed}".encode())]}
-            guarded = _guarded(send, isinstance(basis, SignedIn), grant.disposition if grant else None)
+            send_on = guarded(send, isinstance(basis, SignedIn), grant.disposition if grant else None)
             if actions.is_change(scope["method"], scope["path"]):
                 who, browser = self._chassis.keys.verify(signed), isinstance(basis, SignedIn)
                 actor = self._auditor.actor(scope, who, _token_hash(basis), browser)
                 return await self._auditor.record(
-                    actor, scope, partial(self._pass, basis, scope, receive), guarded
+                    actor, scope, partial(self._pass, basis, scope, receive), send_on
                 )
             if scope["path"].startswith(_FEEDS):
-                return await self._while_admitted(admit, partial(self._pass, basis, scope, receive), guarded)
-            return await self._pass(basis, scope, receive, guarded)
+                return await self._while_admitted(admit, partial(self._pass, basis, scope, receive), send_on)
+            return await self._pass(basis, scope, receive, send_on)
         except (Refusal, ClientDisconnect, *DATABASE_DOWN) as error:
             return await answer_to(error)(scope, receive, send)
 
@@ -139,14 +139,14 @@ class FrontDoor:
             except (aiohttp.ClientError, TimeoutError):
                 raise Unavailable(f"{service} does not answer", "Try again shortly.") from None
 
-        await forwarding.forward(request, send, ask, _NOT_PASSED_OUT)
+        await forwarding.forward(request, send, ask, NOT_PASSED_OUT)
 
 
 def _token_hash(basis: str | SignedIn) -> str:
     return basis.token_sha256 if isinstance(basis, SignedIn) else tokens.hashed(basis)
 
 
-def _guarded(send: Send, for_browser: bool, disposition: bytes | None) -> Send:
+def guarded(send: Send, for_browser: bool, disposition: bytes | None) -> Send:
     def send_guarded(message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
             headers = [*message["headers"], *_INERT]

@@ -1,0 +1,1 @@
+"""Lets the unmodified `clearml` package talk to Crossdock."""

@@ -1,0 +1,44 @@
+"""What answers one of the client's calls, such as `tasks.get_by_id`, and what it is given."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict
+
+from crossdock_chassis.database import Database
+from crossdock_clearml_bridge.api import Api
+from crossdock_clearml_bridge.envelope import Json
+
+
+class Body(BaseModel):
+    """A call's arguments. The client adds stray fields, so unknown ones are passed over."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    @classmethod
+    def read(cls, sent: bytes) -> Self:
+        return cls.model_validate_json(sent.strip() or b"{}")
+
+
+@dataclass(frozen=True)
+class Call:
+    api: Api
+    database: Database
+
+
+B = TypeVar("B", bound=Body)
+Answerer = Callable[[Call, B], Awaitable[Json]]
+
+
+class Calls(dict[str, tuple[type[Body], Answerer[Any]]]):
+    """By name: the type of a call's arguments, and the function that answers it."""
+
+    def on(self, *names: str) -> Callable[[Answerer[B]], Answerer[B]]:
+        """The function's second parameter is called `body`, and its annotation says how to read the arguments."""
+
+        def register(answerer: Answerer[B]) -> Answerer[B]:
+            self.update(dict.fromkeys(names, (get_type_hints(answerer)["body"], answerer)))
+            return answerer
+
+        return register

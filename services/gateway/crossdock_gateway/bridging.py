@@ -1,0 +1,43 @@
+"""Passes what the `clearml` package sends on to clearml-bridge, unread. The bridge comes back in by the front door."""
+
+import aiohttp
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+from yarl import URL
+
+from crossdock_gateway import forwarding
+from crossdock_gateway.front_door import NOT_PASSED_OUT, guarded
+from crossdock_proto.browsers import PROOF_HEADER
+from crossdock_proto.routes import CLEARML
+
+_OF_A_BROWSER = ("cookie", PROOF_HEADER.lower())
+# Plain text, since that client repeats a request for ever if the answer is JSON of another shape than its own.
+_ABSENT = "This installation of Crossdock does not run clearml-bridge.", 404
+_DOWN = "clearml-bridge does not answer. Try again shortly.", 503
+
+
+class Bridging:
+    def __init__(self, gateway: ASGIApp, session: aiohttp.ClientSession, bridge_url: str | None) -> None:
+        self._gateway = gateway
+        self._session = session
+        self._bridge_url = bridge_url
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or not scope["raw_path"].startswith(f"{CLEARML}/".encode()):
+            return await self._gateway(scope, receive, send)
+        send = guarded(send, for_browser=False, disposition=None)
+        if self._bridge_url is None:
+            return await PlainTextResponse(*_ABSENT)(scope, receive, send)
+        url = URL(self._bridge_url.rstrip("/") + forwarding.target_of(scope), encoded=True)
+        headers = [pair for pair in forwarding.headers_of(scope) if pair[0] not in _OF_A_BROWSER]
+        try:
+            await forwarding.forward(
+                Request(scope, receive),
+                send,
+                lambda body: forwarding.ask(self._session, scope["method"], url, headers, body),
+                NOT_PASSED_OUT,
+            )
+        except (aiohttp.ClientError, TimeoutError, ClientDisconnect):
+            await PlainTextResponse(*_DOWN)(scope, receive, send)
+        return None
