@@ -289,7 +289,10 @@ class NewTask(TaskSpec):
 
 
 class TaskEdit(Contract):
-    """A change to a task. What it runs can change only in a draft or during a run on its owner's machine."""
+    """A change to a task. What it runs can change only in a draft or during a run on its owner's machine.
+
+    On a cluster, the task's own attempt may still record its `parameters`, `configuration` and `model_*` fields.
+    """
 
     patch: dict[str, Any] = Field(default_factory=dict)
     """A JSON Merge Patch (RFC 7386) over the task's stated fields, `runtime`, `artifacts` and `models`."""
@@ -320,6 +323,14 @@ class Project(Contract):
 class NewProject(Contract):
     id: Id = Field(default_factory=new_id)
     name: Name
+    description: Text = ""
+    system_tags: Tags = Field(default_factory=list)
+    output_uri: Line | None = None
+
+
+class ProjectEdit(Contract):
+    """Fields that are left out stay as they are."""
+
     description: Text = ""
     system_tags: Tags = Field(default_factory=list)
     output_uri: Line | None = None

@@ -160,6 +160,10 @@ class Records:
         return self._task(parameters={"Args": {self.name: {"value": "1", "type": "int"}}})
 
     @cached_property
+    def project_id(self):
+        return self.api.post("/projects", {"name": self.name})["id"]
+
+    @cached_property
     def ended_id(self):
         task_id = self._task(enqueue={"queue": QUEUE})
         return self.api.post("/tasks/{id}/abort", id=task_id)["id"]

@@ -135,6 +135,8 @@ ROUTES = {
     "GET /tasks/{task_id}/attempts/{number}/rendered": Route(VIEWER, path={"task_id": "$rendered_id"}),
     "POST /projects": Route(MEMBER, {"name": "new"}),
     "GET /projects": Route(VIEWER, shows=lambda records: records.draft_id and MARK),
+    "GET /projects/{project_id}": Route(VIEWER, shows=MARK),
+    "PATCH /projects/{project_id}": Route(MEMBER, {"description": "new"}),
     "POST /tasks/{task_id}/local-runs": Route(MEMBER, {"node": "laptop"}, path=DRAFT),
     # Attempts
     "POST /attempts/{attempt_id}/claim": Route(
@@ -150,6 +152,9 @@ ROUTES = {
         RUNNER, "$batch", query={"source": "$new_id", "number": 1}, content_type=BATCH_TYPE
     ),
     # What tasks report
+    "POST /tasks/{task_id}/batches": Route(
+        MEMBER, "$batch", query={"source": "$new_id", "number": 1}, path=REPORTED, content_type=BATCH_TYPE
+    ),
     "GET /tasks/{task_id}/console": Route(VIEWER, path=REPORTED, shows=MARK),
     "GET /tasks/{task_id}/console.txt": Route(VIEWER, path=REPORTED, shows=MARK),
     "GET /tasks/{task_id}/scalars": Route(VIEWER, path=REPORTED, shows=MARK),

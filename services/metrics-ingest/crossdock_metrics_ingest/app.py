@@ -9,6 +9,7 @@ from pydantic import Field
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
 from crossdock_metrics_ingest import (
+    addition_routes,
     batch,
     console_routes,
     handlers,
@@ -59,7 +60,7 @@ SERVICE = Service(
     "metrics-ingest",
     MetricsSettings,
     wire,
-    [routes.router, console_routes.router, scalar_routes.router, plot_routes.router],
+    [routes.router, addition_routes.router, console_routes.router, scalar_routes.router, plot_routes.router],
     Path(__file__).with_name("migrations"),
     body_limit=batch.MAX_BYTES,
 )

@@ -21,10 +21,16 @@ ALWAYS_EDITABLE = {
     *RESULTS,
 }
 """None of these decides what a placed attempt runs."""
+_FOUND_BY_RUNNING = {"parameters", "configuration", "model_labels", "model_design"}
 
 
 def changes_what_runs(edit: TaskEdit) -> bool:
     return bool(edit.parameters or edit.patch.keys() - ALWAYS_EDITABLE)
+
+
+def only_records(edit: TaskEdit) -> bool:
+    """Whether it is all what a script can learn as it runs, so that its own attempt may make it."""
+    return not (edit.parameters or edit.patch.keys() - ALWAYS_EDITABLE - _FOUND_BY_RUNNING)
 
 
 def edited(task: Task, edit: TaskEdit) -> Task:

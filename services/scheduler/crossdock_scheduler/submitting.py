@@ -154,10 +154,11 @@ async def _keep_pins(tx: Transaction, task: tasks.Head, spec: TaskSpec) -> tasks
     return task if pinned == stored else await tasks.change(tx, task, spec=pinned)
 
 
-async def edit(tx: Transaction, task: tasks.Head, change: TaskEdit) -> None:
+async def edit(tx: Transaction, task: tasks.Head, change: TaskEdit, by_attempt: str | None = None) -> None:
     if editing.changes_what_runs(change):
         attempt = await attempts.live(tx, task.id)
-        if attempt is None or attempt.cluster is not None:
+        own_record = attempt is not None and attempt.id == by_attempt and editing.only_records(change)
+        if not own_record and (attempt is None or attempt.cluster is not None):
             lifecycle.require_draft(task, "edited")
     result = editing.edited(await tasks.get(tx, task.id), change)
     project = await projects.ensure(tx, task.team, NewProject(name=result.project))

@@ -31,6 +31,7 @@ from crossdock_proto.tasks import (
     NewProject,
     NewTask,
     Project,
+    ProjectEdit,
     Task,
     TaskEdit,
     TaskSpec,
@@ -150,7 +151,7 @@ async def edit_task(found: TeamTask, body: TaskEdit, caller: Member, db: Db, vet
     if editing.changes_what_runs(body):
         await vetting.check_author(await tasks.head(db, found), caller.name, "edit")
     async with db.transaction() as tx:
-        await submitting.edit(tx, await tasks.lock(tx, found), body)
+        await submitting.edit(tx, await tasks.lock(tx, found), body, caller.attempt_id)
         return await tasks.get(tx, found)
 
 
@@ -238,10 +239,25 @@ async def create_project(body: NewProject, caller: Member, db: Db) -> Project:
 
 @router.get("/projects")
 async def list_projects(
-    caller: Viewer, db: Db, limit: paging.Limit = 100, cursor: paging.Cursor = None
+    caller: Viewer,
+    db: Db,
+    name: Annotated[Name | None, Query(description="The whole name.")] = None,
+    limit: paging.Limit = 100,
+    cursor: paging.Cursor = None,
 ) -> Page[ProjectRow]:
     """Newest first, each with its tasks by status."""
-    return await projects.page(db, caller.team, limit, cursor)
+    return await projects.page(db, caller.team, name, limit, cursor)
+
+
+@router.get("/projects/{project_id}")
+async def get_project(project_id: Id, caller: Viewer, db: Db) -> Project:
+    return await projects.get(db, caller.team, project_id)
+
+
+@router.patch("/projects/{project_id}")
+async def edit_project(project_id: Id, body: ProjectEdit, caller: Member, db: Db) -> Project:
+    async with db.transaction() as tx:
+        return await projects.edit(tx, caller.team, project_id, body)
 
 
 @internal.post("/enqueue-checks", status_code=204)

@@ -2,14 +2,15 @@
 
 from crossdock_chassis import paging
 from crossdock_chassis.database import Queries
-from crossdock_chassis.problems import Conflict
+from crossdock_chassis.problems import Conflict, NotFound
 from crossdock_proto.base import Page
 from crossdock_proto.rows import ProjectRow
-from crossdock_proto.tasks import NewProject, Project
+from crossdock_proto.tasks import NewProject, Project, ProjectEdit
 
 _PAGE = """
 WITH listed AS (
-    SELECT * FROM projects WHERE team = $1 AND ($2::bigint IS NULL OR position < $2) ORDER BY position DESC LIMIT $3
+    SELECT * FROM projects WHERE team = $1 AND ($2::bigint IS NULL OR position < $2) AND ($4::text IS NULL OR name = $4)
+    ORDER BY position DESC LIMIT $3
 ), by_status AS (
     SELECT project_id AS id, status, sum(tasks) AS tasks, max(active_at) AS active_at FROM present_tallies
     WHERE team = $1 AND project_id = ANY(ARRAY(SELECT id FROM listed))
@@ -42,6 +43,26 @@ async def ensure(db: Queries, team: str, project: NewProject) -> Project:
     return Project.read(dict(row))
 
 
-async def page(db: Queries, team: str, limit: int, cursor: int | None) -> Page[ProjectRow]:
-    rows = await db.fetch(_PAGE, team, cursor, limit + 1)
+async def get(db: Queries, team: str, project_id: str, *, lock: bool = False) -> Project:
+    find = f"SELECT * FROM projects WHERE team = $1 AND id = $2 {'FOR NO KEY UPDATE' * lock}"
+    if (row := await db.fetchrow(find, team, project_id)) is None:
+        raise NotFound(f'team "{team}" has no project "{project_id}"')
+    return Project.read(dict(row))
+
+
+async def edit(tx: Queries, team: str, project_id: str, change: ProjectEdit) -> Project:
+    project = await get(tx, team, project_id, lock=True)
+    project = project.model_copy(update=change.model_dump(exclude_unset=True))
+    await tx.execute(
+        "UPDATE projects SET (description, system_tags, output_uri) = ($2, $3, $4) WHERE id = $1",
+        project.id,
+        project.description,
+        project.system_tags,
+        project.output_uri,
+    )
+    return project
+
+
+async def page(db: Queries, team: str, name: str | None, limit: int, cursor: int | None) -> Page[ProjectRow]:
+    rows = await db.fetch(_PAGE, team, cursor, limit + 1, name)
     return paging.page(rows, limit, lambda row: ProjectRow.read(dict(row)))

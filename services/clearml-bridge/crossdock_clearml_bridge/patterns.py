@@ -1,0 +1,40 @@
+"""The client's regular expressions. Pure. RE2 never backtracks, so a match costs at most its size times the text's."""
+
+import re
+
+import re2
+
+from crossdock_chassis.problems import Invalid
+
+LONGEST = 2000
+"""In characters, and also in RE2's instructions, of which `x{1000}` makes a thousand."""
+SEARCHED = 65_536
+"""How many of a field's first characters are looked at."""
+
+_LITERAL = re.compile(r"(\^?)((?:[^\\^$.|?*+(){}\[\]]|\\[^\w])*+)(\$?)")
+
+
+class Pattern:
+    def __init__(self, written: str) -> None:
+        if len(written) > LONGEST:
+            raise Invalid(f"the regular expression has more than {LONGEST:,} characters")
+        options = re2.Options()
+        options.log_errors, options.never_capture, options.max_mem = False, True, 2**20
+        shown = f'the regular expression "{written[:80]}"'
+        try:
+            self._compiled = re2.compile(written, options)
+        except re2.error as error:
+            raise Invalid(
+                f"{shown} cannot be used: {error.args[0].decode(errors='replace')[:100]}",
+                "Use re.escape for a plain name. Look-around and back-references are not supported.",
+            ) from None
+        if self._compiled.programsize > LONGEST:
+            raise Invalid(f"{shown} is too costly", "Use fewer or smaller counts of repeats.")
+        plain = _LITERAL.fullmatch(written)
+        self.literal = re.sub(r"\\(.)", r"\1", plain[2], flags=re.DOTALL) if plain else ""
+        """Text that every match holds, if that is all there is to it."""
+        self.whole = self.literal if plain and plain[1] and plain[3] else ""
+        """The one text that matches, if there is only one."""
+
+    def found_in(self, text: str) -> bool:
+        return self._compiled.search(text[:SEARCHED]) is not None
