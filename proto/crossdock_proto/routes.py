@@ -9,7 +9,10 @@ CLEARML = "/clearml"
 """The gateway passes what lies under it to clearml-bridge, unread."""
 
 _OWNERS = (
-    ("metrics-ingest", r"tasks/[^/]+/(console(\.txt)?|scalars(\.csv)?|metrics|plots)|(attempts|tasks)/[^/]+/batches"),
+    (
+        "metrics-ingest",
+        r"tasks/[^/]+/(console(\.txt)?|scalars(\.csv)?|metrics|plots)|(attempts|tasks)/[^/]+/batches",
+    ),
     ("model-registry", r"tasks/[^/]+/(checkpoints|datasets)"),
     (
         "gateway",

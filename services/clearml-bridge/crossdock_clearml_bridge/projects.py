@@ -82,7 +82,9 @@ async def get_by_id(call: Call, body: Ref) -> Json:
 @calls.on("projects.get_all", "projects.get_all_ex")
 async def get_all(call: Call, body: Listing) -> Json:
     if body.basename:
-        body.all_of = Listing.model_validate({"_all_": {"fields": "basename", "pattern": body.basename}}).all_of
+        body.all_of = Listing.model_validate(
+            {"_all_": {"fields": "basename", "pattern": body.basename}}
+        ).all_of
     query = Query(body, _FIELDS)
     found = [_theirs(each) for each in await every(call.api, query.name.whole if query.name else "")]
     if body.shallow_search and not (body.id or body.name):

@@ -188,7 +188,9 @@ def _among(path: str, wanted: object) -> Test:
             limits = bounds or zip((operator.ge, operator.le), options, strict=False)
             return all(compare(value, _time(limit)) for compare, limit in limits if limit)
         if bounds:
-            return value is not None and all(compare(_sort_key(value), _sort_key(at)) for compare, at in bounds)
+            return value is not None and all(
+                compare(_sort_key(value), _sort_key(at)) for compare, at in bounds
+            )
         return value is not None and str(value) in texts
 
     return test
