@@ -37,7 +37,9 @@ class Code(Contract):
     secret: VariableName | None = None
     """The team secret that opens a private repository: a token, `user:password` or an SSH private key."""
     diff: Text = ""
-    """The working tree's changes since `commit`, for reference."""
+    """The working tree's changes since `commit`, for reference unless `apply_diff` is set."""
+    apply_diff: bool = False
+    """Apply `diff`, which may have no lines of context, to the clone of `repository`."""
     working_dir: CodePath = "."
     entry_point: Line | None = None
     binary: Line | None = None

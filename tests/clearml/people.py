@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 
+from crossdock import _clearml
 from crossdock._api import Api
 from crossdock._credentials import Credentials
 
@@ -32,13 +33,7 @@ class Person:
     def _settings(self):
         settings = self.home / "settings.conf"
         settings.write_text("sdk.development.report_use_subprocess: false\n")
-        return {
-            "CLEARML_API_HOST": f"{self.stack.url}/clearml/api",
-            "CLEARML_FILES_HOST": f"{self.stack.url}/clearml/files",
-            "CLEARML_WEB_HOST": self.stack.url,
-            "CLEARML_AUTH_TOKEN": self.token,
-            "CLEARML_CONFIG_FILE": str(settings),
-        }
+        return _clearml.variables(self.api.credentials) | {"CLEARML_CONFIG_FILE": str(settings)}
 
     def start(self, source, *arguments, name="script.py", env=None):
         """Write the script into the person's folder and start it. It has `say`, for `said`."""

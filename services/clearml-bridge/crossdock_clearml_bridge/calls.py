@@ -25,6 +25,8 @@ class Body(BaseModel):
 class Call:
     api: Api
     database: Database
+    files_url: str
+    """The file host, as the caller reaches it."""
 
 
 B = TypeVar("B", bound=Body)

@@ -13,7 +13,7 @@ from crossdock_chassis import bounds
 from crossdock_chassis.database import DATABASE_DOWN
 from crossdock_chassis.dependencies import Db, OtherServices, provided
 from crossdock_chassis.problems import Invalid, Refusal, TooLarge, Unavailable, describe_errors
-from crossdock_clearml_bridge import envelope, logins
+from crossdock_clearml_bridge import addresses, envelope, logins
 from crossdock_clearml_bridge.api import Api
 from crossdock_clearml_bridge.calls import Body, Call, Calls
 from crossdock_clearml_bridge.envelope import Json
@@ -53,7 +53,8 @@ async def answer_call(
                 "docs/clearml.md lists those that it does.",
             )
         kind, answerer = known[name]
-        reply = envelope.answer(name, await answerer(Call(api, database), kind.read(await _read(request))))
+        call = Call(api, database, addresses.files_url(request.headers))
+        reply = envelope.answer(name, await answerer(call, kind.read(await _read(request))))
     except Exception as error:
         reply = envelope.refusal(name, _as_refusal(name, error))
     content = to_json(reply, inf_nan_mode="constants")

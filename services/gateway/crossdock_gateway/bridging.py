@@ -1,6 +1,7 @@
 """Passes what the `clearml` package sends on to clearml-bridge, unread. The bridge comes back in by the front door."""
 
 import aiohttp
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -31,6 +32,11 @@ class Bridging:
             return await PlainTextResponse(*_ABSENT)(scope, receive, send)
         url = URL(self._bridge_url.rstrip("/") + forwarding.target_of(scope), encoded=True)
         headers = [pair for pair in forwarding.headers_of(scope) if pair[0] not in _OF_A_BROWSER]
+        # After a proxy's own, which count first. With them the bridge tells the caller where its files are.
+        headers += [
+            ("x-forwarded-proto", scope["scheme"]),
+            ("x-forwarded-host", Headers(scope=scope).get("host", "")),
+        ]
         try:
             await forwarding.forward(
                 Request(scope, receive),

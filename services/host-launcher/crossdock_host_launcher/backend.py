@@ -18,7 +18,7 @@ from crossdock_proto.attempts import Cause, Failure, JobState
 from crossdock_proto.clusters import HostCluster
 from crossdock_proto.launching import Assignment
 
-_OURS = (PREFIX, "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
+_OURS = (PREFIX, "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS", "CLEARML_API_SECRET_KEY")
 """Variables that can hold the installation's secrets, and so reach no task."""
 
 

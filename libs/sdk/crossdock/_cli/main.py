@@ -10,6 +10,7 @@ import typer
 from crossdock._cli import (
     access,
     audit,
+    clearml,
     dataset,
     dead_letters,
     doctor,
@@ -88,6 +89,7 @@ def make_app() -> typer.Typer:
         "secret": access.secrets,
         "events": events.app,
         "webhook": webhook.app,
+        "clearml": clearml.app,
         "dead-letters": dead_letters.app,
     }
     for name, group in groups.items():

@@ -88,7 +88,25 @@ def clone(code: dict[str, Any], destination: Path, credential: str | None, log: 
         if (destination / ".gitmodules").exists():
             log("Cloning its submodules")
             session.run("submodule", "--quiet", "update", "--init", "--recursive")
+        if code.get("apply_diff") and code.get("diff"):
+            log("Applying its uncommitted changes")
+            _apply(session, code["diff"], Path(private, "changes.diff"))
         return found
+
+
+def _apply(session: _Git, diff: str, file: Path) -> None:
+    # git will not add first lines to a file that is missing.
+    for name in re.findall(r"^--- a/([\w-][\w.-]*)\n\+\+\+ b/\1\n@@ -0,0 ", diff, re.MULTILINE):
+        if not os.path.lexists(session.folder / name):
+            (session.folder / name).touch()
+    file.write_bytes((diff if diff.endswith("\n") else diff + "\n").encode())
+    try:
+        session.run("apply", "--unidiff-zero", "--whitespace=nowarn", str(file))
+    except CrossdockError as error:
+        raise Invalid(
+            f"the task's uncommitted changes do not fit its commit: {error.message}",
+            "Commit and push them, and send the task again.",
+        ) from None
 
 
 def pin(repository: str, branch: str | None) -> str | None:

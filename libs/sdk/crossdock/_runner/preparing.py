@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import crossdock
+from crossdock import _clearml
 from crossdock._api import Api, Record
 from crossdock._credentials import cache_dir
 from crossdock._environment.build import prepare as prepare_environment
@@ -73,6 +74,9 @@ def prepare(
             reporter.console.say(f'Volume "{name}" is at {place.describe(path)}')
             place.place(f'the volume "{name}"', path, {"": source})
     env = {**_defaults(claimed), **os.environ, **environment.variables, **_attempt_variables(api, claimed)}
+    installed = environment.resolved["requirements"] if environment.resolved else None
+    with _failing_as("environment"):
+        env.update(_clearml.variables_of_task(api.credentials, task, installed, folder.path / "clearml"))
     return Prepared(place.path, env, place)
 
 
