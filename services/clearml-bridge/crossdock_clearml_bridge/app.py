@@ -5,10 +5,18 @@ from pathlib import Path
 
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
-from crossdock_clearml_bridge import artifacts, file_routes, link_routes, routes
+from crossdock_clearml_bridge import (
+    artifacts,
+    file_routes,
+    link_routes,
+    model_links,
+    model_lists,
+    models,
+    routes,
+)
 from crossdock_clearml_bridge.calls import Calls
 
-CALLS: list[Calls] = [artifacts.calls]
+CALLS: list[Calls] = [artifacts.calls, model_links.calls, model_lists.calls, models.calls]
 
 
 class BridgeSettings(Settings):

@@ -12,7 +12,7 @@ router = APIRouter(include_in_schema=False)
 _ID = "([0-9a-f]{32})"
 _PAGES = {
     rf"projects/[^/]+/(?:tasks|experiments)/{_ID}/output/log": "/tasks/{}/console",
-    rf"datasets/simple/[^/]+/experiments/{_ID}": "/tasks/{}/artifacts",
+    rf"datasets/simple/[^/]+/experiments/{_ID}": "/tasks/{}/outputs",
     rf"(?:projects|pipelines)/[^/]+/(?:tasks|experiments)/{_ID}(?:/.*)?": "/tasks/{}",
     rf"projects/[^/]+/models/{_ID}(?:/.*)?": "/models/{}",
 }
