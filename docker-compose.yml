@@ -97,6 +97,7 @@ services:
       - inference-router-credentials:/credentials/inference-router
       - pipeline-controller-credentials:/credentials/pipeline-controller
       - webhook-dispatcher-credentials:/credentials/webhook-dispatcher
+      - clearml-bridge-credentials:/credentials/clearml-bridge
       - slurm-submitter-credentials:/credentials/slurm-submitter
       - k8s-renderer-credentials:/credentials/k8s-renderer
       - host-launcher-credentials:/credentials/host-launcher
@@ -126,6 +127,7 @@ services:
       CROSSDOCK_NATS_URL: tls://gateway@nats:4222
       CROSSDOCK_DATABASE_URL: postgresql://gateway@postgres/crossdock?sslmode=verify-full
       CROSSDOCK_OPERATOR_TOKEN_FILE: /etc/crossdock/operator.token
+      CROSSDOCK_CLEARML_BRIDGE_URL: https://clearml-bridge:8080
     volumes: [gateway-credentials:/etc/crossdock:ro]
 
   scheduler:
@@ -186,6 +188,16 @@ services:
       CROSSDOCK_NATS_URL: tls://webhook-dispatcher@nats:4222
       CROSSDOCK_DATABASE_URL: postgresql://webhook_dispatcher@postgres/crossdock?sslmode=verify-full
     volumes: [webhook-dispatcher-credentials:/etc/crossdock:ro]
+
+  # An upload lies in its volume until it is stored.
+  clearml-bridge:
+    <<: *with-database
+    build: {<<: *build, target: clearml-bridge}
+    environment:
+      <<: *settings
+      CROSSDOCK_NATS_URL: tls://clearml-bridge@nats:4222
+      CROSSDOCK_DATABASE_URL: postgresql://clearml_bridge@postgres/crossdock?sslmode=verify-full
+    volumes: [clearml-bridge-credentials:/etc/crossdock:ro, clearml-bridge-data:/var/lib/crossdock]
 
   inference-router:
     <<: *service
@@ -348,6 +360,7 @@ volumes:
   inference-router-credentials:
   pipeline-controller-credentials:
   webhook-dispatcher-credentials:
+  clearml-bridge-credentials:
   slurm-submitter-credentials:
   k8s-renderer-credentials:
   host-launcher-credentials:
@@ -356,6 +369,7 @@ volumes:
   nats-credentials:
   s3-credentials:
   grafana-credentials:
+  clearml-bridge-data:
   inference-router-data:
   host-launcher-data:
   postgres-data:

@@ -95,6 +95,13 @@ USER 10001:10001
 CMD ["service", "webhook-dispatcher"]
 
 
+FROM listener AS clearml-bridge
+RUN --mount=type=cache,target=/var/cache/build /usr/share/crossdock/install.sh -r pyproject.toml --extra clearml-bridge
+COPY --from=code /code /opt/crossdock
+USER 10001:10001
+CMD ["service", "clearml-bridge"]
+
+
 FROM chassis AS slurm-submitter
 RUN --mount=type=cache,target=/var/cache/build /usr/share/crossdock/install.sh -r pyproject.toml --extra slurm-submitter
 COPY --from=code /code /opt/crossdock

@@ -16,6 +16,7 @@ scrape_configs:
           - inference-router:9090
           - pipeline-controller:9090
           - webhook-dispatcher:9090
+          - clearml-bridge:9090
           - slurm-submitter:9090
           - k8s-renderer:9090
           - host-launcher:9090

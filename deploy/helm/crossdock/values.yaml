@@ -41,6 +41,9 @@ services:
   webhook-dispatcher:
     enabled: true
     replicas: 1
+  clearml-bridge:
+    enabled: false
+    replicas: 1
   k8s-renderer:
     enabled: true
     replicas: 1

@@ -41,7 +41,7 @@ labels: {{- include "crossdock.labels" . | nindent 2 }}
 
 {{/* Each service that listens, and those that call it. The rest are launchers, which only dial out. */}}
 {{- define "crossdock.callers" -}}
-gateway: [scheduler, inference-router, k8s-renderer, slurm-submitter, host-launcher, setup]
+gateway: [scheduler, inference-router, clearml-bridge, k8s-renderer, slurm-submitter, host-launcher, setup]
 scheduler: [gateway, metrics-ingest, model-registry, serving-manager, inference-router, pipeline-controller, webhook-dispatcher]
 metrics-ingest: [gateway, scheduler, pipeline-controller]
 model-registry: [gateway, scheduler, serving-manager, pipeline-controller]
@@ -49,8 +49,9 @@ serving-manager: [gateway, model-registry, inference-router, pipeline-controller
 inference-router: [gateway]
 pipeline-controller: [gateway, model-registry]
 webhook-dispatcher: [gateway]
+clearml-bridge: [gateway]
 {{- end }}
 
 {{- define "crossdock.withDatabase" -}}
-[gateway, scheduler, metrics-ingest, model-registry, serving-manager, pipeline-controller, webhook-dispatcher]
+[gateway, scheduler, metrics-ingest, model-registry, serving-manager, pipeline-controller, webhook-dispatcher, clearml-bridge]
 {{- end }}

@@ -38,5 +38,5 @@ def _require_bridge(api_host: str, ca_file: "str | None") -> None:
     if status == 404:
         raise Invalid(
             "this installation does not run clearml-bridge",
-            "Ask its operator to switch it on: docs/compose.md and docs/helm.md say how.",
+            "Ask its operator to run it, and to set the gateway's CROSSDOCK_CLEARML_BRIDGE_URL.",
         )
