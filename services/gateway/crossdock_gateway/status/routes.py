@@ -34,7 +34,7 @@ async def get_status(
     peers = chassis.peers
     expected = {
         chassis.name,
-        *(name for name in (*API_SERVICES, "inference-router") if _is_known(peers, name)),
+        *(name for name in (*API_SERVICES, "inference-router", "clearml-bridge") if _is_known(peers, name)),
     }
     answers, clusters = await asyncio.gather(
         roll_call.call(chassis.bus, expected), _clusters(peers, caller.bearer)
