@@ -1,8 +1,11 @@
 """The wiring."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
+from crossdock_chassis.keys import read_key
+from crossdock_chassis.sealing import Sealer
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
 from crossdock_clearml_bridge import (
@@ -12,22 +15,40 @@ from crossdock_clearml_bridge import (
     model_links,
     model_lists,
     models,
+    projects,
+    queues,
+    reporting,
+    results,
     routes,
+    statuses,
+    task_lists,
+    tasks,
 )
 from crossdock_clearml_bridge.calls import Calls
+from crossdock_clearml_bridge.holds import Holds
+from crossdock_clearml_bridge.local_runs import LocalRuns
+from crossdock_proto.resources import Duration
 
-CALLS: list[Calls] = [artifacts.calls, model_links.calls, model_lists.calls, models.calls]
+CALLS: list[Calls] = [
+    *(tasks.calls, task_lists.calls, statuses.calls, projects.calls, queues.calls),
+    *(reporting.calls, results.calls, artifacts.calls, model_links.calls, model_lists.calls, models.calls),
+]
 
 
 class BridgeSettings(Settings):
     data_dir: Path | None = None
     """Holds each upload until it is stored. Default: the folder for temporary files."""
+    clearml_hold: Duration = 5
+    """For how long the end of a run on a user's own machine may still be taken back."""
 
 
 async def wire(chassis: Chassis, settings: BridgeSettings) -> None:
     spool = file_routes.Spool(settings.data_dir or Path(tempfile.gettempdir()))
     spool.folder.mkdir(parents=True, exist_ok=True)
-    chassis.provide(routes.joined(CALLS), spool)
+    sealer = Sealer(read_key(settings.keys_dir, f"{chassis.name}.key"))
+    holds = Holds(chassis.database, chassis.peers, sealer, settings.clearml_hold)
+    chassis.provide(routes.joined(CALLS), spool, holds, LocalRuns())
+    chassis.lead(partial(holds.keep_passing_on, chassis.replicas))
 
 
 SERVICE = Service(

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict
+from starlette.requests import Request
 
 from crossdock_chassis.database import Database
+from crossdock_chassis.peers import Peers
+from crossdock_clearml_bridge import addresses, logins
 from crossdock_clearml_bridge.api import Api
 from crossdock_clearml_bridge.envelope import Json
+from crossdock_clearml_bridge.holds import Holds
+from crossdock_clearml_bridge.local_runs import LocalRuns
 
 
 class Body(BaseModel):
@@ -27,6 +32,22 @@ class Call:
     database: Database
     files_url: str
     """The file host, as the caller reaches it."""
+    worker: str
+    """The name of the caller's machine."""
+    holds: Holds
+    runs: LocalRuns
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        provided, headers = request.app.state.provided, request.headers
+        return cls(
+            Api(provided[Peers], logins.token_in(headers.get("authorization"))),
+            provided[Database],
+            addresses.files_url(headers),
+            headers.get("x-clearml-worker", "")[:256] or "an unnamed machine",
+            provided[Holds],
+            provided[LocalRuns],
+        )
 
 
 B = TypeVar("B", bound=Body)

@@ -16,11 +16,10 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from crossdock._limits import in_units
-from crossdock_chassis.dependencies import Db, OtherServices, provided
+from crossdock_chassis.dependencies import provided
 from crossdock_chassis.problems import Invalid, NotFound, TooLarge
-from crossdock_clearml_bridge import addresses, hosted, logins, packages, receiving, storing
+from crossdock_clearml_bridge import addresses, hosted, packages, receiving, storing
 from crossdock_clearml_bridge.addresses import FILES
-from crossdock_clearml_bridge.api import Api
 from crossdock_clearml_bridge.calls import Call
 from crossdock_clearml_bridge.hosted import Content
 from crossdock_proto.files import FILE_LIMIT
@@ -36,9 +35,8 @@ class Spool:
     folder: Path
 
 
-async def _call(request: Request, peers: OtherServices, database: Db) -> Call:
-    api = Api(peers, logins.token_in(request.headers.get("authorization")))
-    return Call(api, database, addresses.files_url(request.headers))
+async def _call(request: Request) -> Call:
+    return Call.of(request)
 
 
 Caller = Annotated[Call, Depends(_call)]

@@ -35,7 +35,7 @@ def reported_plots(api: Api, task_id: str, iterations: int) -> list[Record]:
         seen[series] += 1
         if seen[series] <= _positive(iterations):
             latest.append(
-                {**_with_clearmls_keys(api, plot), **_drawn(plot, content(api, task_id, plot["id"]))}
+                {**_with_clearmls_keys(api, plot), **drawn(plot, content(api, task_id, plot["id"]))}
             )
     return latest[::-1]
 
@@ -63,7 +63,7 @@ def _with_clearmls_keys(api: Api, plot: Record) -> Record:
     }
 
 
-def _drawn(plot: Record, file: bytes) -> Record:
+def drawn(plot: Record, file: bytes) -> Record:
     if plot["kind"] == "table":
         table = tables.decode(file)
         trace = {
