@@ -22,10 +22,8 @@ def test_status_shows_each_service_and_cluster_with_its_version(stack):
 
     assert done.returncode == (3 if status["problems"] else 0)
     versions = {each["name"]: [one["version"] for one in each["replicas"]] for each in status["services"]}
-    assert (
-        versions.items()
-        >= {name: [__version__] for name in (*API_SERVICES, "inference-router", "clearml-bridge")}.items()
-    )
+    expected = (*API_SERVICES, "inference-router", "clearml-bridge")
+    assert versions.items() >= {name: [__version__] for name in expected}.items()
     assert [(each["name"], each["launcher_version"]) for each in status["clusters"]] == [
         ("local", __version__)
     ]

@@ -8,13 +8,18 @@ import shlex
 from crossdock_chassis.problems import Invalid
 from crossdock_clearml_bridge.calls import Body, Call
 from crossdock_clearml_bridge.envelope import Json
+from crossdock_proto.base import Page
 from crossdock_proto.code import Code, Packages
+from crossdock_proto.identity import Secret
 from crossdock_proto.tasks import Task
 
 _SOURCE = {"repository", "branch", "tag", "version_num", "diff"}
 _PATCH = re.compile(r"\s*(diff |Submodule |--- |# WARNING! git diff)")
 """The last stands in for one that was too large. It must fail on the node, and not be run as the script."""
 _SCRIPT_AND_ARGUMENTS = re.compile(r"(.+?\.(?:py|sh))\s+(.*)", re.DOTALL)
+_HOST = r"(?P<host>[A-Za-z0-9]+(?:(?:\.|-+)[A-Za-z0-9]+)*)"
+_BY_HTTP = re.compile(rf"https?://{_HOST}(?::[0-9]+)?/")
+_BY_SSH = re.compile(rf"(?:ssh://)?(?:[\w.+-]+@)?{_HOST}(?::(?!//)|/)")
 
 
 class _Requirements(Body):
@@ -79,6 +84,8 @@ async def to_ours(call: Call, task: Task | None, script: Json) -> Json:
         if changed & _SOURCE or not (task and task.code.snapshot):
             patch["code"] |= _source(after)
             patch["inputs"] = await _inputs(call, before, after)
+        if "repository" in changed:
+            patch["code"]["secret"] = await _secret_for(call, after.repository)
     return patch
 
 
@@ -97,6 +104,22 @@ def _source(script: _Script) -> Json:
         "apply_diff": bool(script.repository and script.diff) and not script.diff_is_the_script,
         "working_dir": (script.repository and script.working_dir) or ".",
     }
+
+
+def secret_name(repository: str) -> str | None:
+    """The client cannot name a secret, so the repository's host does: GIT_GITHUB_COM, or GIT_SSH_GITHUB_COM."""
+    for prefix, form in (("GIT_", _BY_HTTP), ("GIT_SSH_", _BY_SSH)):
+        if found := form.match(repository):
+            return prefix + found["host"].upper().replace("-", "__").replace(".", "_")
+    return None
+
+
+async def _secret_for(call: Call, repository: str) -> str | None:
+    if name := secret_name(repository):
+        async for secret in call.api.items("/secrets", Page[Secret]):
+            if secret.name == name:
+                return name
+    return None
 
 
 async def _inputs(call: Call, before: _Script, after: _Script) -> Json:
