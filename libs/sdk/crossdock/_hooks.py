@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 _CONNECTOR = "trainer.connectors.logger_connector.logger_connector"
 _WATCHERS = {
     "argparse": "_parameters.hook:watch_argparse",
-    "clearml": "_parameters.hook:watch_clearml",
     "click.core": "_parameters.hook:watch_click",
     "typer._click.core": "_parameters.hook:watch_click",
     "transformers.trainer_callback": "_automatic.trainers:watch_transformers",

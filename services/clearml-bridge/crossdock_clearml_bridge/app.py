@@ -9,10 +9,9 @@ from crossdock_chassis.sealing import Sealer
 from crossdock_chassis.service import Chassis, Service
 from crossdock_chassis.settings import Settings
 from crossdock_clearml_bridge import (
-    artifacts,
+    attaching,
     file_routes,
     link_routes,
-    model_links,
     model_lists,
     models,
     projects,
@@ -31,7 +30,7 @@ from crossdock_proto.resources import Duration
 
 CALLS: list[Calls] = [
     *(tasks.calls, task_lists.calls, statuses.calls, projects.calls, queues.calls),
-    *(reporting.calls, results.calls, artifacts.calls, model_links.calls, model_lists.calls, models.calls),
+    *(reporting.calls, results.calls, attaching.calls, model_lists.calls, models.calls),
 ]
 
 

@@ -1,20 +1,16 @@
 """A task's artifacts. The client records one before it uploads the file, but names the digest, which is enough."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import Field
 
-from crossdock_chassis.problems import NotFound
 from crossdock_clearml_bridge import addresses, hosted
-from crossdock_clearml_bridge.calls import Body, Call, Calls
-from crossdock_clearml_bridge.envelope import Json, UnknownTask
-from crossdock_proto.base import File, Id
-from crossdock_proto.tasks import Artifact, Task, TaskEdit
-
-calls = Calls()
+from crossdock_clearml_bridge.calls import Body, Call
+from crossdock_clearml_bridge.envelope import Json
+from crossdock_proto.base import File
+from crossdock_proto.tasks import Artifact, Task
 
 _HASH, _SIZE = "sha256", "bytes"
 """In the metadata of one that lies elsewhere. The client checks a pickle against the first."""
@@ -25,11 +21,11 @@ class _TypeData(Body):
     content_type: str | None = None
 
 
-class _Key(Body):
+class Key(Body):
     key: str
 
 
-class _Theirs(_Key):
+class Theirs(Key):
     type: str = "custom"
     mode: Literal["input", "output"] | None = None
     uri: str | None = None
@@ -66,16 +62,16 @@ def _shown(files_url: str, name: str, artifact: Artifact) -> Json:
 
 async def to_ours(call: Call, task: Task | None, theirs: list[Json]) -> Json:
     """A merge patch of `artifacts`, after which these are all that the task has."""
-    given = [_Theirs.model_validate(each) for each in theirs]
+    given = [Theirs.model_validate(each) for each in theirs]
     gone = (task.artifacts.keys() if task else set()) - {each.key for each in given}
-    return dict.fromkeys(gone) | await _patch(call, task, given)
+    return dict.fromkeys(gone) | await patch_for(call, task, given)
 
 
-async def _patch(call: Call, task: Task | None, given: list[_Theirs]) -> Json:
+async def patch_for(call: Call, task: Task | None, given: list[Theirs]) -> Json:
     patch = {}
     for theirs in given:
         before = task.artifacts.get(theirs.key) if task else None
-        if before and _Theirs.model_validate(_shown(call.files_url, theirs.key, before)) == theirs:
+        if before and Theirs.model_validate(_shown(call.files_url, theirs.key, before)) == theirs:
             continue
         record = _recorded(theirs, await _file(call, theirs)).model_dump(mode="json")
         record["metadata"] = dict.fromkeys(before.metadata if before else ()) | record["metadata"]
@@ -83,7 +79,7 @@ async def _patch(call: Call, task: Task | None, given: list[_Theirs]) -> Json:
     return patch
 
 
-async def _file(call: Call, theirs: _Theirs) -> File | None:
+async def _file(call: Call, theirs: Theirs) -> File | None:
     if not addresses.is_ours(theirs.uri or ""):
         return None
     if theirs.hash and re.fullmatch("[0-9a-f]{64}", theirs.hash) and theirs.content_size is not None:
@@ -92,7 +88,7 @@ async def _file(call: Call, theirs: _Theirs) -> File | None:
     return content.file if content else None
 
 
-def _recorded(theirs: _Theirs, file: File | None) -> Artifact:
+def _recorded(theirs: Theirs, file: File | None) -> Artifact:
     data, metadata = theirs.type_data or _TypeData(), dict(theirs.display_data or ())
     if file is None:
         facts = {_HASH: theirs.hash, _SIZE: theirs.content_size}
@@ -108,34 +104,3 @@ def _recorded(theirs: _Theirs, file: File | None) -> Artifact:
         metadata=metadata,
         created_at=datetime.fromtimestamp(theirs.timestamp, UTC) if theirs.timestamp else None,
     )
-
-
-class _Added(Body):
-    task: Id
-    artifacts: list[_Theirs]
-
-
-class _Deleted(Body):
-    task: Id
-    artifacts: list[_Key]
-
-
-async def _task(call: Call, task_id: str) -> Task:
-    with suppress(NotFound):
-        return await call.api.get(f"/tasks/{task_id}", Task)
-    raise UnknownTask(f"your team has no task {task_id}")
-
-
-@calls.on("tasks.add_or_update_artifacts")
-async def add_artifacts(call: Call, body: _Added) -> Json:
-    patch = await _patch(call, await _task(call, body.task), body.artifacts)
-    await call.api.send("PATCH", f"/tasks/{body.task}", TaskEdit(patch={"artifacts": patch}))
-    return {"updated": 1}
-
-
-@calls.on("tasks.delete_artifacts")
-async def delete_artifacts(call: Call, body: _Deleted) -> Json:
-    task = await _task(call, body.task)
-    patch = dict.fromkeys(each.key for each in body.artifacts)
-    await call.api.send("PATCH", f"/tasks/{task.id}", TaskEdit(patch={"artifacts": patch}))
-    return {"deleted": 1}

@@ -5,36 +5,14 @@ record must name only models that exist. The scheduler adds an output to that re
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal
 
-from crossdock_chassis.problems import NotFound
 from crossdock_clearml_bridge import hosted, model_rows, models
-from crossdock_clearml_bridge.calls import Body, Call, Calls
-from crossdock_clearml_bridge.envelope import Json, UnknownTask
-from crossdock_proto.base import Id, Name
+from crossdock_clearml_bridge.calls import Call
+from crossdock_clearml_bridge.envelope import Json
 from crossdock_proto.tasks import ModelLink, Task, TaskEdit
 
-calls = Calls()
-
 Kind = Literal["input", "output"]
-
-
-class Named(Body):
-    name: Name
-    type: Kind = "output"
-
-
-class NewLink(Body):
-    task: Id
-    model: str
-    name: Name | None = None
-    type: Kind = "output"
-
-
-class OldLinks(Body):
-    task: Id
-    models: list[Named]
 
 
 async def to_theirs(call: Call, tasks: Sequence[Task]) -> dict[str, Json]:
@@ -74,6 +52,11 @@ async def link(call: Call, task: Task, kind: Kind, name: str | None, model_id: s
     return None
 
 
+async def unlink(call: Call, task: Task, kind: Kind, name: str) -> None:
+    await hosted.writing_team(call)
+    await _replace(call, task, kind, name, None)
+
+
 async def _replace(call: Call, task: Task, kind: Kind, name: str, new: ModelLink | None) -> None:
     before: list[ModelLink] = getattr(task.models, kind)
     if new not in before:
@@ -88,24 +71,3 @@ async def _replace(call: Call, task: Task, kind: Kind, name: str, new: ModelLink
 async def forget(call: Call, task: Task) -> None:
     """For a task that the caller has just reset or deleted."""
     await call.database.execute("DELETE FROM model_links WHERE task_id = $1", task.id)
-
-
-async def _task(call: Call, task_id: str) -> Task:
-    with suppress(NotFound):
-        return await call.api.get(f"/tasks/{task_id}", Task)
-    raise UnknownTask(f"your team has no task {task_id}")
-
-
-@calls.on("tasks.add_or_update_model")
-async def add_link(call: Call, body: NewLink) -> Json:
-    await link(call, await _task(call, body.task), body.type, body.name, body.model)
-    return {"updated": 1}
-
-
-@calls.on("tasks.delete_models")
-async def delete_links(call: Call, body: OldLinks) -> Json:
-    await hosted.writing_team(call)
-    task = await _task(call, body.task)
-    for each in body.models:
-        await _replace(call, task, each.type, each.name, None)
-    return {"updated": 1}

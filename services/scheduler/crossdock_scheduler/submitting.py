@@ -49,7 +49,8 @@ class Vetting:
             raise Invalid(
                 f'task "{spec.name}" has no command to run', "Make it from a script or with `crossdock run`."
             )
-        if spec.code.entry_point and not (spec.code.snapshot or spec.code.repository or spec.cwd):
+        has_code = spec.code.snapshot or spec.code.repository or spec.cwd or spec.inputs
+        if spec.code.entry_point and not has_code:
             raise Invalid(f'the code of task "{spec.name}" was not stored', "Send it again from its folder.")
         if secrets := [*spec.secrets, *filter(None, [spec.code.secret])]:
             await self._peers.call(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import Any
 
@@ -56,15 +55,6 @@ def watch_click(core: Any) -> None:
         return handle_as_usual(self, ctx, opts, args)
 
     core.Command.parse_args, core.Parameter.handle_parse_result = parse_args, handle_parse_result
-
-
-def watch_clearml(_: Any) -> None:
-    """That client takes a clone's edits from the task's record, so none of them is to be reported as never read."""
-    if os.environ.get("CLEARML_TASK_ID"):
-        from crossdock._parameters.ledger import LEDGER
-
-        LEDGER.attach_if_own_code()
-        LEDGER.count_edits_as_read()
 
 
 def _is_the_scripts(ctx: Any) -> bool:

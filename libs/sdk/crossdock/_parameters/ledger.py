@@ -75,14 +75,6 @@ class Ledger:
         if 0 < len(name) <= _LONGEST_NAME and self._wants(section, name):
             self._read.setdefault(section, {})[name] = {"value": text, "description": "", **facts}
 
-    def count_edits_as_read(self) -> None:
-        """All but those of the command line, which is watched whoever parses it."""
-        for section, stated in self._stated.items():
-            for name, parameter in stated.items():
-                if section != ARGS and parameter.get("edited"):
-                    self._read.setdefault(section, {}).setdefault(name, parameter)
-        self.save()
-
     def save(self) -> None:
         """Every rank takes the edits, and rank 0's values are recorded."""
         if self._folder and self._read and not _ranks.rank():
