@@ -33,7 +33,9 @@ def refused(person, name, /, **body):
 
 def report(person, *events):
     lines = "\n".join(json.dumps({"timestamp": 1000} | event) for event in events).encode()
-    return send(person.stack, person.token, "events.add_batch", lines, **{"Content-Type": "application/json-lines"})
+    return send(
+        person.stack, person.token, "events.add_batch", lines, **{"Content-Type": "application/json-lines"}
+    )
 
 
 def shown(person, task_id):

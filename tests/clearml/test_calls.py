@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from crossdock._api import Api
+from crossdock._credentials import Credentials
 from crossdock_clearml_bridge import app, routes
 from tests.clearml import raw
 from tests.clearml.people import Person
@@ -27,7 +29,9 @@ from tests.clearml.people import Person
     ],
     ids=lambda value: str(value)[:30] if not isinstance(value, bytes) else "bytes",
 )
-def test_a_refusal_is_in_the_envelope_with_a_status_that_is_not_retried(stack, ada, name, body, status, words):
+def test_a_refusal_is_in_the_envelope_with_a_status_that_is_not_retried(
+    stack, ada, name, body, status, words
+):
     raw.started(ada)
     answered, answer = raw.send(stack, ada.token, name, body)
     assert (answered, answer["meta"]["result_code"]) == (status, status)
@@ -36,11 +40,18 @@ def test_a_refusal_is_in_the_envelope_with_a_status_that_is_not_retried(stack, a
 
 def test_no_call_succeeds_without_a_good_token_and_only_a_login_is_told_401(stack):
     known = routes.joined(app.CALLS)
-    body = {"task": "0" * 32, "tasks": ["0" * 32], "project": "0" * 32, "queue": "q", "name": "n"}
+    body = {
+        "task": "0" * 32,
+        "tasks": ["0" * 32],
+        "ids": ["0" * 32],
+        "project": "0" * 32,
+        "queue": "q",
+        "name": "n",
+    }
     for token in (None, "cdk_" + "0" * 64):
         statuses = {name: raw.send(stack, token, name, body)[0] for name in known}
         assert statuses.pop("auth.login") == 401
-        assert set(statuses.values()) <= {400, 403}
+        assert [name for name, status in statuses.items() if status not in (400, 403)] == []
         assert statuses["tasks.get_all"] == statuses["events.add_batch"] == 403
 
 
@@ -56,7 +67,7 @@ def test_another_team_sees_nothing_and_a_viewer_changes_nothing(stack, ada, bob,
         if name != "get_by_id":
             assert raw.refused(viewer, f"tasks.{name}", task=task_id, force=True, name="x")[0] == 403
     assert [raw.report(each, {"type": "log", "task": task_id})[0] for each in (bob, viewer)] == [400, 403]
-    assert raw.shown(viewer, task_id)["status"] == "completed"
+    assert raw.shown(ada, task_id)["status"] == "completed"
 
 
 def test_a_costly_regular_expression_is_answered_and_holds_up_nobody(ada):
@@ -73,7 +84,14 @@ def test_a_batch_that_is_sent_again_is_kept_once_and_a_bad_event_costs_only_itse
     task_id, long = raw.started(ada), "x" * 40_000
     events = [
         {"type": "log", "task": task_id, "msg": f"10%\r100%\n{long}\nlast\n"},
-        {"type": "training_stats_scalar", "task": task_id, "metric": "m", "variant": "", "iter": 1, "value": 2},
+        {
+            "type": "training_stats_scalar",
+            "task": task_id,
+            "metric": "m",
+            "variant": "",
+            "iter": 1,
+            "value": 2,
+        },
         {"type": "training_stats_vector", "task": task_id},
     ]
     for _ in range(2):
@@ -116,9 +134,7 @@ def test_a_run_that_was_given_up_as_lost_goes_on_when_it_is_heard_from(stack, ad
         attempt_id = stack.task(task_id, ada.api)["attempts"][0]["id"]
         token = ada.api.post(f"/tasks/{task_id}/local-runs", {"id": attempt_id, "node": "x"})["token"]
         lost = {"outcome": "failed", "failure": {"cause": "lost", "message": "silent"}}
-        ada.api.request(
-            "POST", f"/attempts/{attempt_id}/end", body=lost, headers={"Authorization": f"Bearer {token}"}
-        )
+        Api(Credentials(stack.url, token, stack.ca_file)).post(f"/attempts/{attempt_id}/end", lost)
     assert "worker" in raw.shown(ada, script)["status_message"]
     assert [raw.shown(ada, each)["status"] for each in (script, dataset)] == ["failed", "in_progress"]
 
@@ -128,7 +144,9 @@ def test_a_run_that_was_given_up_as_lost_goes_on_when_it_is_heard_from(stack, ad
 
 
 def test_an_edit_keeps_what_the_client_cannot_see_of_a_task_made_by_our_own_sdk(stack, ada):
-    parameters = {"Args": {"mode": {"value": "a", "type": "str", "choices": ["a", "b"]}, "seed": {"value": None}}}
+    parameters = {
+        "Args": {"mode": {"value": "a", "type": "str", "choices": ["a", "b"]}, "seed": {"value": None}}
+    }
     task_id = ada.api.post("/tasks", {"name": "ours", "command": ["true"], "parameters": parameters})["id"]
     before, theirs = stack.task(task_id, ada.api), raw.shown(ada, task_id)
     theirs["hyperparams"]["Args"]["mode"]["value"] = "b"

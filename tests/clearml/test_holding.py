@@ -68,7 +68,10 @@ def test_passing_through_completed_fires_no_webhook_and_advances_no_pipeline(spl
             assert said(watcher.communicate(timeout=60)[0]) == [["completed", True]]
 
     assert [each.event["data"]["id"] for each in receiver.wait(2)] == [later, task_id]
-    assert [each["outcome"] for each in split.task(task_id, ada.api)["attempts"]] == ["handed_over", "completed"]
+    assert [each["outcome"] for each in split.task(task_id, ada.api)["attempts"]] == [
+        "handed_over",
+        "completed",
+    ]
     ends = feed(ada.api, 1, type=["task.completed", "task.aborted", "task.failed"], project="Held")
     assert len(ends) == 1
 

@@ -62,7 +62,9 @@ def test_a_task_from_git_runs_is_aborted_and_is_enqueued_again(stack, ada, tmp_p
     repository.mkdir()
     (repository / "waits.py").write_text("import time\nprint('waiting')\ntime.sleep(120)\n")
     for words in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Wait"]):
-        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *words], cwd=repository, check=True)
+        subprocess.run(
+            ["git", "-c", "user.name=a", "-c", "user.email=a@b", *words], cwd=repository, check=True
+        )
     task_id, statuses = ada.ask(f"""
         import time
         from clearml import Task

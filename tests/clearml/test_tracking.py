@@ -53,7 +53,11 @@ def test_a_run_is_an_ordinary_task_and_the_client_reads_back_what_it_reported(st
     [read] = said(printed)
 
     assert "Action failed" not in printed
-    assert (read["status"], read["project"], read["tags"]) == ("completed", "Tracked/nested", ["baseline", "tuned"])
+    assert (read["status"], read["project"], read["tags"]) == (
+        "completed",
+        "Tracked/nested",
+        ["baseline", "tuned"],
+    )
     assert read["parameters"] == {
         "Args/epochs": "3",
         "Args/resume": "",
@@ -105,7 +109,9 @@ def test_an_abort_ends_a_script_on_its_users_machine(stack, ada, by):
         if by == "crossdock":
             ada.api.post("/tasks/{id}/abort", {"reason": "enough"}, id=task_id)
         else:
-            stops = f"from clearml import Task\nTask.get_task('{task_id}').mark_stopped(status_message='enough')"
+            stops = (
+                f"from clearml import Task\nTask.get_task('{task_id}').mark_stopped(status_message='enough')"
+            )
             ada.run(stops, name="stops.py")
         assert "TASK STOPPED" in script.communicate(timeout=60)[0]
     task = stack.wait(task_id, api=ada.api)

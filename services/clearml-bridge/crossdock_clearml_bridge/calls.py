@@ -1,7 +1,7 @@
 """What answers one of the client's calls, such as `tasks.get_by_id`, and what it is given."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict
@@ -34,6 +34,8 @@ class Call:
     """The file host, as the caller reaches it."""
     worker: str
     """The name of the caller's machine."""
+    presented: str = field(repr=False)
+    """The credential as it came, which is another for each login."""
     holds: Holds
     runs: LocalRuns
 
@@ -45,6 +47,7 @@ class Call:
             provided[Database],
             addresses.files_url(headers),
             headers.get("x-clearml-worker", "")[:256] or "an unnamed machine",
+            headers["authorization"].rpartition(" ")[2],
             provided[Holds],
             provided[LocalRuns],
         )

@@ -11,13 +11,15 @@ import jwt
 
 from crossdock_chassis.problems import Unauthenticated
 from crossdock_clearml_bridge.envelope import API_VERSION
+from crossdock_proto.base import new_id
 
 _INSIDE = "crossdock_token"
 _CLAIMS = {"api_version": API_VERSION, "server_version": "2.0.0", "feature_set": "basic"}
 
 
 def wrapped(token: str) -> str:
-    return jwt.encode(_CLAIMS | {_INSIDE: token}, "", "none")
+    """No two are alike, so each tells one of the client's processes from the others."""
+    return jwt.encode(_CLAIMS | {_INSIDE: token, "jti": new_id()}, "", "none")
 
 
 def token_in(authorization: str | None) -> str:

@@ -9,7 +9,7 @@ from typing import Self
 from crossdock._tracking import records
 from crossdock._tracking.batches import BATCH_BYTES
 from crossdock_chassis.problems import Invalid
-from crossdock_clearml_bridge import hosted, local_runs, logins, reports
+from crossdock_clearml_bridge import hosted, local_runs, reports
 from crossdock_clearml_bridge.api import Api
 from crossdock_clearml_bridge.calls import Body, Call, Calls
 from crossdock_clearml_bridge.envelope import Json, WrongStatus
@@ -83,7 +83,7 @@ async def _batches(call: Call, events: Sequence[reports.Event]) -> AsyncIterator
 
 
 async def _records(call: Call, events: Sequence[reports.Event]) -> AsyncIterator[bytes]:
-    secrets = call.api.token, logins.wrapped(call.api.token)
+    secrets = call.api.token, call.presented
     for record in await asyncio.to_thread(reports.figures_and_lines, events, secrets):
         yield record
     for event in events:

@@ -8,7 +8,7 @@ from crossdock_clearml_bridge import local_runs, model_links, models, queues, sc
 from crossdock_clearml_bridge.calls import Call, Calls
 from crossdock_clearml_bridge.envelope import Json, UnknownModel, WrongStatus
 from crossdock_clearml_bridge.holds import Held
-from crossdock_clearml_bridge.task_reading import Ref, held_ends, load
+from crossdock_clearml_bridge.task_reading import Ref, load
 from crossdock_clearml_bridge.task_views import PUBLISHED
 from crossdock_clearml_bridge.tasks import UPDATED, change
 from crossdock_proto.attempts import Cause, End, Failure, Outcome
@@ -170,7 +170,7 @@ async def delete(call: Call, body: Ref) -> Json:
 async def _load(call: Call, body: Ref) -> tuple[Task, Held | None]:
     task = await load(call, body.task)
     # A held end changes in the bridge's own table, where no other service would refuse a viewer.
-    if held := (await held_ends(call, [task])).get(task.id):
+    if held := (await call.holds.of([task.id] if local_runs.is_live(task) else [], None)).get(task.id):
         await call.runs.as_attempt(call.api, task)
     return task, held
 
@@ -213,7 +213,7 @@ async def _to_end(call: Call, task: Task, held: Held | None, body: Change, actio
 
 
 async def _hold(call: Call, task: Task, outcome: Outcome) -> None:
-    await call.holds.put(task, outcome, (await call.runs.as_attempt(call.api, task)).token)
+    await call.holds.put(task, outcome, (await call.runs.as_attempt(call.api, task)).token, call.presented)
 
 
 async def _end(call: Call, task: Task, end: End) -> None:

@@ -32,6 +32,8 @@ class Listing(Asked):
 async def get_all(call: Call, body: Listing) -> Json:
     query = Query(body, task_views.FIELDS)
     names = await _project_names(call, body)
+    if "status" in query.reads | query.gives:
+        await task_reading.settled(call, body.id)
     if body.id:
         found = await _by_id(call, query, names)
         return query.answer("tasks", await asyncio.to_thread(query.matching, found))

@@ -43,7 +43,18 @@ async def part(call: Call, task_id: str, path: str, answer: type[Answer]) -> Ans
 
 
 async def held_ends(call: Call, tasks: Sequence[Task | TaskRow | TaskState]) -> dict[str, Held]:
-    return await call.holds.of([task.id for task in tasks if task.status == TaskStatus.RUNNING])
+    """Those that the caller has sent."""
+    return await call.holds.of(
+        [task.id for task in tasks if task.status == TaskStatus.RUNNING], call.presented
+    )
+
+
+async def settled(call: Call, task_ids: Sequence[str]) -> None:
+    """Before reading the statuses of those tasks or, with none, of any."""
+    team = "" if task_ids else (await call.api.identity()).team
+    await call.holds.wait_for_others(
+        call.presented, task_ids=list(filter(projects.is_id, task_ids)), team=team
+    )
 
 
 async def views(call: Call, tasks: Sequence[Task], wanted: Collection[str], *, listed: bool) -> list[Json]:

@@ -18,7 +18,7 @@ from crossdock_clearml_bridge.calls import Body, Call, Calls
 from crossdock_clearml_bridge.envelope import Json, WrongStatus
 from crossdock_clearml_bridge.queries import Texts
 from crossdock_clearml_bridge.task_patches import Container, Execution, Item, Links, Sections, Stated
-from crossdock_clearml_bridge.task_reading import Ref, load, views
+from crossdock_clearml_bridge.task_reading import Ref, load, settled, views
 from crossdock_proto.tasks import Task
 
 calls = Calls()
@@ -146,6 +146,7 @@ async def clone(call: Call, body: Clone) -> Json:
 
 @calls.on("tasks.get_by_id")
 async def get_by_id(call: Call, body: Ref) -> Json:
+    await settled(call, [body.task])
     [view] = await views(call, [await load(call, body.task)], task_views.FIELDS, listed=False)
     return {"task": view}
 

@@ -6,5 +6,7 @@ CREATE TABLE held_ends (
     outcome text NOT NULL CHECK (outcome IN ('completed', 'aborted')),
     -- The attempt's own token, which changes no record once the end has been passed on.
     sealed_token bytea NOT NULL,
+    -- A hash of the login that sent it.
+    sender bytea NOT NULL,
     held_at timestamptz NOT NULL DEFAULT now()
 );
