@@ -15,7 +15,6 @@ from crossdock_clearml_bridge import addresses
 from crossdock_proto.base import File
 
 _WRITTEN_AT_ONCE = 2**20
-_LONGEST_HEADERS = 4 * addresses.LONGEST_PATH
 _NAME = re.compile(rb'form-data;\s*name="([^"]*)"')
 """The library's own reading takes a backslash for an escape, and the client does not write one so."""
 
@@ -26,7 +25,7 @@ class Received(NamedTuple):
 
 
 class _Form:
-    """Takes the parser's findings, for a form of one part."""
+    """Takes the parser's findings, for a form of one part. The parser bounds the headers."""
 
     def __init__(self, boundary: bytes) -> None:
         self.path = ""
@@ -37,7 +36,7 @@ class _Form:
             boundary,
             {
                 "on_part_begin": self._begin,
-                "on_header_value": self._header,
+                "on_header_value": lambda data, start, end: self._headers.extend(data[start:end]),
                 "on_headers_finished": self._name,
                 "on_part_data": lambda data, start, end: self.content.extend(data[start:end]),
                 "on_end": lambda: setattr(self, "ended", True),
@@ -47,11 +46,6 @@ class _Form:
     def _begin(self) -> None:
         if self.path:
             raise Invalid("an upload takes one file", "Send each in a request of its own.")
-
-    def _header(self, data: bytes, start: int, end: int) -> None:
-        self._headers += data[start:end]
-        if len(self._headers) > _LONGEST_HEADERS:
-            raise Invalid(f"a path on the file host can be {addresses.LONGEST_PATH:,} bytes at most")
 
     def _name(self) -> None:
         found = _NAME.search(self._headers)
