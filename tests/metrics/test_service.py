@@ -407,3 +407,18 @@ def test_the_operators_limits_and_a_follower_through_a_restart(start_stack):
         flooding.send(lines("after the restart"))
         flooding.end()
         assert [line["text"] for line in rest.result(60)] == ["after the restart"]
+
+
+def test_a_member_adds_to_the_latest_attempt_of_a_task_that_has_run(stack):
+    def add(task_id):
+        body = zlib.compress(encode(Lines("stdout", "later", "\n", 1)))
+        query, headers = {"source": "1" * 32, "number": 1}, {"Content-Type": BATCH_TYPE}
+        stack.api.request("POST", f"/tasks/{task_id}/batches", query=query, headers=headers, data=body)
+
+    second = Attempt.of_new_task(stack).next()
+    second.end()
+    for _ in range(2):
+        add(second.task_id)
+    assert [(line["attempt"], line["text"]) for line in second.read("console")["lines"]] == [(2, "later")]
+    with pytest.raises(errors.Conflict, match="has never run"):
+        add(stack.api.post("/tasks", {"name": "draft"})["id"])

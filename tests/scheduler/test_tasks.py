@@ -224,3 +224,13 @@ def test_a_bad_set_up_file_changes_nothing(stack, tmp_path):
     assert stack.api.get("/setup") == before
     with pytest.raises(CrossdockError, match="only an operator"):
         stack.api_for("red", role="admin", user="boss").put("/setup", {"text": ""})
+
+
+def test_a_project_is_found_by_name_or_id_and_an_edit_keeps_what_it_leaves_out(stack):
+    made = stack.api.post("/projects", {"name": new_id(), "description": "first", "output_uri": "s3://b/p"})
+    stack.api.post("/projects", {"name": f"{made['name']}/below"})
+    edited = stack.api.patch(f"/projects/{made['id']}", {"system_tags": ["hidden"], "output_uri": None})
+
+    assert stack.api.get(f"/projects/{made['id']}") == edited
+    assert edited == made | {"system_tags": ["hidden"], "output_uri": None}
+    assert [each["id"] for each in stack.api.pages("/projects", {"name": made["name"]})] == [made["id"]]
