@@ -1,6 +1,8 @@
 """What the client relies on without showing it, and what it would never send."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -52,21 +54,21 @@ def test_no_call_succeeds_without_a_good_token_and_only_a_login_is_told_401(stac
         statuses = {name: raw.send(stack, token, name, body)[0] for name in known}
         assert statuses.pop("auth.login") == 401
         assert [name for name, status in statuses.items() if status not in (400, 403)] == []
-        assert statuses["tasks.get_all"] == statuses["events.add_batch"] == 403
+        assert statuses["tasks.get_by_id"] == statuses["events.add_batch"] == 403
 
 
 def test_another_team_sees_nothing_and_a_viewer_changes_nothing(stack, ada, bob, tmp_path):
     viewer = Person(stack, tmp_path / "viewer", user="vic", role="viewer")
-    task_id = raw.started(ada)
-    raw.call(ada, "tasks.completed", task=task_id)
-
+    task_id, changes = raw.started(ada), ("started", "stopped", "failed", "reset", "delete", "clone", "edit")
     assert raw.call(bob, "tasks.get_all", id=[task_id])["tasks"] == []
-    assert raw.refused(bob, "projects.get_by_id", project=raw.shown(ada, task_id)["project"])[1] == 401
-    for name in ("get_by_id", "started", "stopped", "failed", "reset", "delete", "clone", "edit"):
-        assert raw.refused(bob, f"tasks.{name}", task=task_id, force=True, name="x")[:2] == (400, 101)
-        if name != "get_by_id":
-            assert raw.refused(viewer, f"tasks.{name}", task=task_id, force=True, name="x")[0] == 403
+    assert raw.refused(bob, "tasks.get_by_id", task=task_id)[:2] == (400, 101)
+    assert raw.refused(bob, "projects.get_by_id", project=raw.shown(viewer, task_id)["project"])[1] == 401
     assert [raw.report(each, {"type": "log", "task": task_id})[0] for each in (bob, viewer)] == [400, 403]
+
+    raw.call(ada, "tasks.completed", task=task_id)  # Its end is now in the bridge's own table.
+    for name in changes:
+        assert raw.refused(viewer, f"tasks.{name}", task=task_id, force=True, name="x")[0] == 403
+        assert raw.refused(bob, f"tasks.{name}", task=task_id, force=True, name="x")[:2] == (400, 101)
     assert raw.shown(ada, task_id)["status"] == "completed"
 
 
@@ -155,3 +157,11 @@ def test_an_edit_keeps_what_the_client_cannot_see_of_a_task_made_by_our_own_sdk(
     before["parameters"]["Args"]["mode"] |= {"value": "b", "edited": True}
     after = stack.task(task_id, ada.api)
     assert after == before | {"version": after["version"], "updated_at": after["updated_at"]}
+
+
+def test_the_docs_list_the_calls_that_are_answered():
+    page = (Path(__file__).parents[2] / "docs" / "clearml.md").read_text().partition("## Calls")[2]
+    rows = re.findall(r"^\| `(\w+)` \| (.*) \|$", page, re.MULTILINE)
+    listed = {f"{service}.{name}" for service, names in rows for name in re.findall(r"`(\w+)`", names)}
+    only_refusing = {"queues.create", "queues.update", "queues.delete"}
+    assert listed == routes.joined(app.CALLS).keys() - only_refusing

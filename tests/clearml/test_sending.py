@@ -44,15 +44,15 @@ def test_a_script_sends_itself_and_a_clone_runs_with_edited_values(stack, ada):
         for name, value in {{"Args/x": 5, "Args/sizes": [3], "Args/limit": None, "settings/flag": True}}.items():
             clone.set_parameter(name, value)
         Task.enqueue(clone, "local")
-        clone.wait_for_status(check_interval_sec=0.2)
-        say([clone.id, clone.parent, clone.get_last_scalar_metrics()["loss"]["eval"]["last"]])
+        clone.wait_for_status(["completed", "failed"], raise_on_status=(), check_interval_sec=0.2)
+        say([clone.id, clone.parent, clone.get_last_scalar_metrics().get("loss")])
     """)
-    assert read[1:] == [first, 4]
     for task_id, line in ((first, "got 2 [1, 2] 7 False"), (read[0], "got 5 [3] None True")):
         task = stack.wait(task_id, "completed", api=ada.api)
         assert stack.console(task_id, ada.api).count(line) == 1
         assert (task["attempts"][-1]["cluster"], task["warnings"]) == ("local", [])
         assert task["parameters"]["later"]["found"]["value"] == "on the node"
+    assert read[1:] == [first, {"eval": {"last": 4, "min": 4, "max": 4}}]
     stages = {span["name"] for span in ada.api.get(f"/tasks/{first}/journey")["spans"]}
     assert stages >= {"task", "admission", "environment", "run"}
 
@@ -132,7 +132,8 @@ def test_a_controller_on_a_node_fails_when_its_step_does(stack, ada):
         from clearml import PipelineController
         def breaks():
             raise ValueError("no")
-        pipe = PipelineController("breaks", "Sent", pool_frequency=0.005, packages=["clearml"])
+        # The client remembers a status for a second, so a retry needs looks further apart than that.
+        pipe = PipelineController("breaks", "Sent", pool_frequency=0.02, packages=["clearml"])
         pipe.add_function_step("breaks", breaks, execution_queue="local", packages=["clearml"], retry_on_failure=1)
         say(pipe.id)
         pipe.start("local")
@@ -140,6 +141,25 @@ def test_a_controller_on_a_node_fails_when_its_step_does(stack, ada):
     assert stack.wait(sent, api=ada.api)["failure"]["message"] == "Pipeline step failed"
     [step] = ada.api.pages("/tasks", {"parent": sent})
     assert [attempt["outcome"] for attempt in step["attempts"]] == ["failed", "failed"]
+
+
+def test_a_pipeline_of_decorated_functions_runs_its_steps_here(stack, ada):
+    pipeline_id, result = ada.ask("""
+        from clearml import PipelineDecorator, Task
+
+        @PipelineDecorator.component(return_values=["doubled"])
+        def double(number):
+            return 2 * number
+
+        @PipelineDecorator.pipeline(name="decorated", project="Sent", pool_frequency=0.005)
+        def twice(number):
+            say([Task.current_task().id, int(double(number))])
+
+        PipelineDecorator.run_locally()
+        twice(3)
+    """)
+    stack.wait(pipeline_id, "completed", api=ada.api)
+    assert (result, steps_of(ada, pipeline_id)) == (6, {"double": "completed"})
 
 
 def test_the_optimizer_finds_the_best_trial(ada):

@@ -101,6 +101,24 @@ def test_each_run_of_a_script_is_a_task_of_its_own_and_a_crash_fails_it_with_its
 
 
 @pytest.mark.slow
+def test_a_continued_task_goes_on_from_its_last_iteration(stack, ada):
+    script = """
+        import sys
+        from clearml import Task
+        task = Task.init("Tracked", "continued", continue_last_task=(sys.argv[1:] or [False])[0])
+        for step in range(2):
+            task.get_logger().report_scalar("loss", "train", step, step)
+        task.get_logger().report_single_value("arguments", len(sys.argv))
+        say(task.id)
+    """
+    task_id = ada.ask(script)
+    assert ada.ask(script, task_id) == task_id
+    [curve] = ada.api.pages(f"/tasks/{task_id}/scalars")
+    assert (curve["steps"], curve["values"]) == ([0, 1, 2, 3], [0, 1, 0, 1])
+    assert ada.api.get(f"/tasks/{task_id}/metrics")["values"] == {"arguments": 2}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["crossdock", "clearml"])
 def test_an_abort_ends_a_script_on_its_users_machine(stack, ada, by):
     waits = 'import time\nfrom clearml import Task\nsay(Task.init("Tracked", "waits").id)\ntime.sleep(120)'

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from crossdock_chassis.problems import Conflict, NotFound, Refusal, Unavailable
+from crossdock_chassis.problems import Conflict, NotFound, Refusal, Unauthenticated, Unavailable
 from crossdock_clearml_bridge import hosted, model_cards, model_rows, projects
 from crossdock_clearml_bridge.calls import Body, Call, Calls
 from crossdock_clearml_bridge.envelope import Json, UnknownModel
@@ -187,7 +187,7 @@ async def _each(body: Many, done: str, work: Callable[[str], Awaitable[object]])
     for model_id in body.ids:
         try:
             await work(model_id)
-        except Unavailable:
+        except (Unavailable, Unauthenticated):
             raise
         except Refusal as refusal:
             failed.append({"id": model_id, "error": {"msg": refusal.problem.message}})

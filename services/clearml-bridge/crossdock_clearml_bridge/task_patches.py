@@ -121,6 +121,8 @@ def _parameters(task: Task, sections: Sections) -> Json:
         known, given = task.parameters.get(section, {}).get(name), item.ours()
         shown = task_views.parameter(known) if known else {}
         changes = {key: value for key, value in given.items() if shown.get(key) != value}
+        if changes.get("value") == "" and given["type"] != "str":
+            changes["value"] = None  # The client writes None so.
         # A script that uses Crossdock's own SDK takes only the values that are marked so.
         edited = {"edited": True} if "value" in changes and task.status == TaskStatus.DRAFT else {}
         return (known.model_dump() if known else {}) | changes | edited
