@@ -21,7 +21,7 @@ from crossdock_serving_manager.catalogue import BUILT_IN
 from deploy.lab import kubernetes, mirror, s3, slurm
 from deploy.lab.programs import LAB_DIR
 
-_MODEL_FILES = (
+MODEL_FILES = (
     *("config.json", "generation_config.json", "model.safetensors"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
 )
@@ -112,19 +112,19 @@ def installation(make_setup: Callable[[dict[str, Any]], dict[str, Any]]) -> Iter
         mirror.stock(LAB_DIR / "wheels", *wanted)
         index = exits.enter_context(mirror.serving(LAB_DIR / "wheels", k8s.host_address))
         disable_progress_bars()
-        for name in _MODEL_FILES:
+        for name in MODEL_FILES:
             hf_hub_download(tour.BASE_MODEL, name, cache_dir=LAB_DIR / "hub")
 
         tour.step("Starting Crossdock")
         scratch = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="crossdock-lab-demo-")))
         home, config = Home(scratch / "home"), scratch / "setup.json"
-        config.write_text(json.dumps(make_setup(_clusters(hpc, k8s, index)), indent=2))
+        config.write_text(json.dumps(make_setup(lab_clusters(hpc, k8s, index)), indent=2))
         exits.callback(stack.stop, home)
         tour.start(Options(home, host=k8s.host_address, config=config))
         yield
 
 
-def _clusters(hpc: slurm.SlurmLab, k8s: kubernetes.KubernetesLab, index: mirror.Mirror) -> dict[str, Any]:
+def lab_clusters(hpc: slurm.SlurmLab, k8s: kubernetes.KubernetesLab, index: mirror.Mirror) -> dict[str, Any]:
     # The nodes share this machine's cores. A thread that spins while it waits keeps one from the thread it waits for.
     everywhere = tour.QUIET_HUB | {"CROSSDOCK_TORCH_CPU_INDEX": "", "OMP_WAIT_POLICY": "PASSIVE"}
     return {

@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import re
+import shutil
 import zipfile
 
 import pytest
@@ -10,6 +12,7 @@ import urllib3
 from crossdock._api import new_id
 from tests.clearml.file_host import download, request, upload
 from tests.clearml.people import Person
+from tests.harness.waiting import wait_until
 
 
 @pytest.mark.parametrize("name", ["plain.txt", "a b/100%25 é?#.bin", 'say "hi";.txt'])
@@ -49,6 +52,32 @@ def test_a_viewer_only_reads_and_a_stranger_does_nothing(ada, stack, tmp_path):
     assert download(viewer, path).data == b"kept"
     viewer.token = "cdk_unknown"
     assert upload(viewer, path).status == download(viewer, path).status == 401
+
+
+def test_an_attempts_token_opens_nothing_once_it_has_ended(ada, stack):
+    path = new_id()
+    _, attempt_id, attempt = stack.local_run(ada.api)
+    ada.token = attempt.credentials.token
+    assert upload(ada, path).status == 200
+    attempt.post("/attempts/{attempt_id}/end", {"outcome": "completed"}, attempt_id=attempt_id)
+    wait_until(lambda: download(ada, "absent").status == 401)
+    assert download(ada, path, "DELETE").status == 401
+
+
+def test_an_upload_with_no_room_is_refused_before_it_is_read(ada):
+    size = shutil.disk_usage(ada.stack.home).free + 2**30
+    answer = request(ada, "POST", "", b"", **{"Content-Length": str(size)})
+    assert answer.status == 413
+    assert re.search("no room on its disk|1024 GiB at most", answer.json()["error"]["message"])
+
+
+def test_a_damaged_file_never_arrives_whole(ada, stack):
+    content = new_id().encode() * 100_000
+    upload(ada, path := new_id(), content)
+    [stored] = stack.home.rglob(f"*{hashlib.sha256(content).hexdigest()}*")
+    stored.write_bytes(content[::-1])
+    with pytest.raises(urllib3.exceptions.ProtocolError):
+        download(ada, path)
 
 
 def test_a_bad_upload_is_refused_with_its_cause_and_leaves_the_earlier_file(ada):

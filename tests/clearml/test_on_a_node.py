@@ -1,12 +1,16 @@
 """The client's settings, and how its scripts reach a node."""
 
 import json
+import re
 import shlex
 
 import pytest
+import trustme
+import urllib3
 
+from crossdock_chassis.credentials import Credentials
 from crossdock_clearml_bridge import scripts
-from tests.clearml.people import said
+from tests.clearml.people import Person, said
 from tests.harness.packages import commit_files, git, write_files
 
 TRAIN = """
@@ -49,7 +53,9 @@ def test_env_prints_exports_that_the_client_accepts(stack, ada):
 
 
 def test_a_lone_script_runs_on_a_node_and_its_model_is_on_the_trace(ada):
-    task_id = sent(ada.run(TRAIN, "--epochs", "2", "--fast"))
+    task_id = sent(printed := ada.run(TRAIN, "--epochs", "2", "--fast"))
+    link = re.search(r"results page: (\S+)", printed)[1]
+    assert urllib3.request("GET", link).url == f"/tasks/{task_id}/console"
     assert completed(ada, task_id) == [
         [{"epochs": 2, "sizes": [1, 2], "fast": True, "note": None}, {"lr": 0.1}]
     ]
@@ -129,6 +135,26 @@ def test_any_task_with_the_package_gets_the_settings_unless_it_names_another_ser
     assert completed(
         ada, ada.stack.submit(own, env={"CLEARML_API_HOST": "http://localhost:1"}, **stated)
     ) == [None]
+
+
+@pytest.mark.slow
+def test_a_private_authority_is_trusted_at_both_ends_beside_a_sites_own(start_stack, bridged_setup, tmp_path):
+    Credentials(tmp_path / "credentials", []).make()
+    own = tmp_path / "credentials/s3"
+    trustme.CA().cert_pem.write_to_path(tmp_path / "site.pem")
+    secure = start_stack(
+        bridged_setup,
+        options=[f"--tls-cert={own}/tls.crt", f"--tls-key={own}/tls.key", f"--ca-file={own}/ca.crt"],
+        env={"REQUESTS_CA_BUNDLE": str(tmp_path / "site.pem")},
+    )
+    note = secure.cli("clearml", "env", env={"REQUESTS_CA_BUNDLE": str(tmp_path / "site.pem")}).stderr
+    assert "it must include" in note
+    person = Person(secure, tmp_path / "ada")
+    person.env = {name: value for name, value in person.env.items() if not name.endswith("_CA_BUNDLE")}
+    completed(person, task_id := sent(person.run(TRAIN)))
+    [model] = person.api.pages("/models", {"task": task_id})
+    read = "import sys, clearml; say(open(clearml.Model(sys.argv[1]).get_local_copy()).read())"
+    assert person.ask(read, model["id"]) == task_id
 
 
 @pytest.mark.parametrize(

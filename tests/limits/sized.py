@@ -8,6 +8,7 @@ import zlib
 from urllib.parse import urlsplit
 
 import nats
+import urllib3
 
 from crossdock._api import new_id
 from crossdock._tracking import records as spooled
@@ -249,3 +250,9 @@ def slurm_queue(sbatch):
         "clusters": {"hpc": cluster},
         "queues": {"hpc": {"targets": [{"cluster": "hpc", "sbatch": sbatch}]}},
     }
+
+
+def hosted_path(records, size):
+    body, kind = urllib3.encode_multipart_formdata({"p" * size: b"bytes"})
+    call = Call("POST", "/files", body=body, content_type=kind, root="/clearml")
+    judged(call.send(records.site.stack.url, rightful(ROUTES["POST /tasks"].who, records)))

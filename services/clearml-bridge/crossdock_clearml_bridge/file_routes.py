@@ -5,25 +5,32 @@ import errno
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, TypeVar
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from crossdock._limits import in_units
+from crossdock_chassis.database import DATABASE_DOWN
 from crossdock_chassis.dependencies import provided
-from crossdock_chassis.problems import Invalid, NotFound, TooLarge
+from crossdock_chassis.problems import Invalid, NotFound, TooLarge, Unavailable
 from crossdock_clearml_bridge import addresses, hosted, packages, receiving, storing
 from crossdock_clearml_bridge.addresses import FILES
 from crossdock_clearml_bridge.calls import Call
+from crossdock_clearml_bridge.envelope import Broken
 from crossdock_clearml_bridge.hosted import Content
 from crossdock_proto.files import FILE_LIMIT
 from crossdock_proto.models import ModelFile
+
+T = TypeVar("T")
+
+_PATIENCE = 20
+"""Seconds to wait for another service. The client waits 30 for an answer."""
 
 router = APIRouter(include_in_schema=False)
 
@@ -46,7 +53,7 @@ Caller = Annotated[Call, Depends(_call)]
 @router.post(f"{FILES}/")
 async def upload(request: Request, call: Caller, spool: Annotated[Spool, provided(Spool)]) -> Response:
     began = time.monotonic()
-    await hosted.writing_team(call)
+    await _patiently(partial(hosted.writing_team, call))
     if not (length := request.headers.get("content-length")):
         raise Invalid("an upload needs the header Content-Length")
     if int(length) > FILE_LIMIT:
@@ -58,14 +65,26 @@ async def upload(request: Request, call: Caller, spool: Annotated[Spool, provide
             received = await receiving.receive(
                 request.headers.get("content-type", ""), request.stream(), file
             )
-            content = await _store(call, file, received)
+            content = await _patiently(partial(_store, call, file, received))
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise _no_room(int(length)) from None
         raise
     content.upload_seconds = time.monotonic() - began
-    await hosted.put(call, received.path, content)
+    await _patiently(partial(hosted.put, call, received.path, content))
     return JSONResponse([received.path])
+
+
+async def _patiently(step: Callable[[], Awaitable[T]]) -> T:
+    """The client tries an upload three times with no pause, and then goes on without its model."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return await step()
+        except (Unavailable, *DATABASE_DOWN) as error:
+            if isinstance(error, Broken) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.5)
 
 
 def _no_room(size: int) -> TooLarge:

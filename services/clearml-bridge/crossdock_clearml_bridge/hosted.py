@@ -1,10 +1,12 @@
 """What lies at an address of the file host, for the caller's team."""
 
+import hashlib
 from collections.abc import AsyncGenerator
 
 from crossdock_chassis.problems import Forbidden, NotFound, TooLarge
 from crossdock_clearml_bridge import addresses
 from crossdock_clearml_bridge.calls import Call
+from crossdock_clearml_bridge.envelope import Broken
 from crossdock_proto.base import Contract, File
 from crossdock_proto.files import FileLocation
 from crossdock_proto.identity import Role
@@ -22,6 +24,8 @@ class Content(Contract):
 async def reading_team(call: Call) -> str:
     if not (caller := await call.api.identity()).team:
         raise Forbidden(f"a {caller.kind}'s token belongs to no team")
+    if caller.attempt_id:  # Its token still says who it is once it has ended, but then opens nothing.
+        await call.api.send("GET", f"/tasks/{caller.task_id}/state")
     return caller.team
 
 
@@ -73,9 +77,16 @@ async def forget(call: Call, path: str) -> None:
 
 
 async def chunks(call: Call, file: File) -> AsyncGenerator[bytes]:
+    """The client checks no digest, so the last chunk is held back until the whole has matched."""
+    digest, held = hashlib.sha256(), b""
     async with call.api.request("GET", f"/files/{file.digest}") as response:
         async for chunk in response.content.iter_any():
-            yield chunk
+            if held:
+                yield held
+            digest.update(held := chunk)
+    if digest.hexdigest() != file.digest:
+        raise Broken(f"the stored file {file.digest} is damaged", "Ask the operator to restore it.")
+    yield held
 
 
 async def read(call: Call, url: str, limit: int) -> bytes | None:

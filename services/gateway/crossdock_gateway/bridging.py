@@ -1,5 +1,8 @@
 """Passes what the `clearml` package sends on to clearml-bridge, unread. The bridge comes back in by the front door."""
 
+import asyncio
+import time
+
 import aiohttp
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
@@ -16,6 +19,8 @@ _OF_A_BROWSER = ("cookie", PROOF_HEADER.lower())
 # Plain text, since that client repeats a request for ever if the answer is JSON of another shape than its own.
 _ABSENT = "This installation of Crossdock does not run clearml-bridge.", 404
 _DOWN = "clearml-bridge does not answer. Try again shortly.", 503
+_UPLOAD_PATIENCE = 20
+"""Seconds. The client tries an upload three times with no pause, and then goes on without its model."""
 
 
 class Bridging:
@@ -37,13 +42,20 @@ class Bridging:
             ("x-forwarded-proto", scope["scheme"]),
             ("x-forwarded-host", Headers(scope=scope).get("host", "")),
         ]
+        uploads = scope["method"] == "POST" and scope["path"].startswith(f"{CLEARML}/files")
+        deadline = time.monotonic() + (_UPLOAD_PATIENCE if uploads else 0)
+
+        async def ask(body: forwarding.Body) -> aiohttp.ClientResponse:
+            while True:
+                try:
+                    return await forwarding.ask(self._session, scope["method"], url, headers, body)
+                except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):  # Nothing was sent.
+                    if time.monotonic() > deadline:
+                        raise
+                await asyncio.sleep(0.5)
+
         try:
-            await forwarding.forward(
-                Request(scope, receive),
-                send,
-                lambda body: forwarding.ask(self._session, scope["method"], url, headers, body),
-                NOT_PASSED_OUT,
-            )
+            await forwarding.forward(Request(scope, receive), send, ask, NOT_PASSED_OUT)
         except (aiohttp.ClientError, TimeoutError, ClientDisconnect):
             await PlainTextResponse(*_DOWN)(scope, receive, send)
         return None

@@ -1,6 +1,7 @@
 """`crossdock clearml`."""
 
 import shlex
+from typing import Optional
 
 import typer
 
@@ -21,6 +22,10 @@ def env(as_json: JsonFlag = False) -> None:
     api.get("/whoami")
     variables = _clearml.variables(api.credentials)
     _require_bridge(variables["CLEARML_API_HOST"], api.credentials.ca_file)
+    if name := _clearml.overriding_bundle(api.credentials):
+        output.note(
+            f"The client trusts only {name} while that is set: it must include {api.credentials.ca_file}."
+        )
     if as_json:
         return output.print_json(variables)
     print(f"unset {_clearml.OVERRIDING}")
@@ -29,7 +34,7 @@ def env(as_json: JsonFlag = False) -> None:
     return None
 
 
-def _require_bridge(api_host: str, ca_file: "str | None") -> None:
+def _require_bridge(api_host: str, ca_file: Optional[str]) -> None:
     """One that is only down is no obstacle, since the client waits for it."""
     try:
         status = Transport(ca_file).request("GET", f"{api_host}/auth.login").status

@@ -76,7 +76,8 @@ def prepare(
     env = {**_defaults(claimed), **os.environ, **environment.variables, **_attempt_variables(api, claimed)}
     installed = environment.resolved["requirements"] if environment.resolved else None
     with _failing_as("environment"):
-        env.update(_clearml.variables_of_task(api.credentials, task, installed, folder.path / "clearml"))
+        own = folder.path / "clearml"
+        env.update(_clearml.variables_of_task(api.credentials, task, installed, own, reporter.console.say))
     return Prepared(place.path, env, place)
 
 

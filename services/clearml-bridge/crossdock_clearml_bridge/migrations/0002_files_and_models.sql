@@ -16,6 +16,8 @@ CREATE TABLE models (
     PRIMARY KEY (team, id)
 );
 CREATE INDEX ON models USING gin (versions);
+CREATE INDEX ON models USING hash ((stated ->> 'uri'));
+CREATE INDEX ON models ((stated ->> 'task_id')) WHERE versions = '{}';
 
 -- The names under which the client has linked models to tasks.
 CREATE TABLE model_links (
