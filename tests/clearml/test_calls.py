@@ -1,5 +1,6 @@
 """What the client relies on without showing it, and what it would never send."""
 
+import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -72,14 +73,27 @@ def test_another_team_sees_nothing_and_a_viewer_changes_nothing(stack, ada, bob,
     assert raw.shown(ada, task_id)["status"] == "completed"
 
 
-def test_a_costly_regular_expression_is_answered_and_holds_up_nobody(ada):
-    raw.started(ada, name="a" * 255 + "!", comment="a" * 2**20)
-    costly = {"name": "^(a+)+$", "_any_": {"fields": ["comment"], "pattern": "(a*)*(.?){90}b"}}
+def test_a_regular_expression_that_would_backtrack_for_ever_is_answered(ada):
+    raw.started(ada, name="a" * 255 + "!")
+    assert raw.call(ada, "tasks.get_all", name="^(a+)+$")["tasks"] == []
+
+
+@pytest.mark.slow
+def test_costly_regular_expressions_are_refused_and_meanwhile_a_script_runs(ada):
+    noise = "".join(random.Random(0).choices("ab", k=65_536))
+    project = raw.call(ada, "projects.create", name="Noisy")["id"]
+    for _ in range(20):
+        raw.call(ada, "tasks.create", name="noisy", project=project, comment=noise)
+    # It has too many states for RE2's automaton, which leaves the slowest of its matchers.
+    costly = {"project": [project], "_any_": {"fields": ["comment"] * 20, "pattern": "a[ab]{900}c"}}
     with ThreadPoolExecutor(8) as pool:
-        asked = [pool.submit(raw.call, ada, "tasks.get_all", **{key: costly[key]}) for key in [*costly] * 4]
-        assert raw.call(ada, "queues.get_all")["queues"]
-        # A matcher that backtracks would need 2**255 steps.
-        assert [each.result(timeout=30)["tasks"] for each in asked] == [[]] * 8
+        asked = [pool.submit(raw.refused, ada, "tasks.get_all", **costly) for _ in range(8)]
+        task_id = raw.started(
+            ada, project=raw.call(ada, "projects.get_all", name="^Noisy$")["projects"][0]["id"]
+        )
+        assert raw.report(ada, {"type": "log", "task": task_id, "msg": "on time"})[0] == 200
+        assert sum(each.done() for each in asked) <= 2
+        assert all("too costly" in each.result()[2] for each in asked)
 
 
 def test_a_batch_that_is_sent_again_is_kept_once_and_a_bad_event_costs_only_itself(stack, ada):

@@ -18,7 +18,7 @@ task = Task.init("Sent", "fit", auto_connect_frameworks=False)
 parser = argparse.ArgumentParser()
 parser.add_argument("--x", type=int, default=1)
 parser.add_argument("--sizes", type=int, nargs="+", default=[1, 2])
-parser.add_argument("--limit", type=int, default=7)
+parser.add_argument("--limit", type=int)
 parser.add_argument("--sleep", type=float, default=0)
 args = parser.parse_args()
 settings = task.connect({"flag": False}, name="settings")
@@ -37,7 +37,7 @@ def base_task(person):
 
 
 def test_a_script_sends_itself_and_a_clone_runs_with_edited_values(stack, ada):
-    first = ada.ask(FITS.replace("QUEUE", "'local'"), "--x", 2)
+    first = ada.ask(FITS.replace("QUEUE", "'local'"), "--x", 2, "--limit", 7)
     read = ada.ask(f"""
         from clearml import Task
         clone = Task.clone("{first}", name="edited")

@@ -1,6 +1,5 @@
 """The call `models.get_all`, over the team's models and those of the client's that have no stored files."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
@@ -28,7 +27,7 @@ async def get_all(call: Call, body: Listing) -> Json:
         named = await _whole(call, body.id or await _ids_at(call, team, body.uri))
         # They were found under any of their ids, and are shown under the newest.
         query = Query(body.model_copy(update={"id": [], "search_hidden": True}), model_cards.FIELDS)
-        return query.answer("models", await asyncio.to_thread(query.matching, named))
+        return query.answer("models", await query.matching(named))
     query = Query(body, model_cards.FIELDS)
     matches: list[Json] = []
     async for some in _every(call, team, _only_task(body)):
@@ -36,7 +35,7 @@ async def get_all(call: Call, body: Listing) -> Json:
             records = await _whole(call, (known.shown_id for known in some))
         else:
             records = [model_cards.theirs(known, call.files_url) for known in some]
-        matches += await asyncio.to_thread(query.matching, records)
+        matches += await query.matching(records)
     matches = query.ordered(matches)
     if query.gives & DETAILS and not query.reads & DETAILS:
         first = (query.needed or 0) - (body.size or body.page_size or 0)

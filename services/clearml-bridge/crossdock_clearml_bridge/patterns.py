@@ -1,6 +1,7 @@
-"""The client's regular expressions. Pure. RE2 never backtracks, so a match costs at most its size times the text's."""
+"""The client's regular expressions. RE2 never backtracks, so a search costs at most its size times the text's."""
 
 import re
+import time
 
 import re2
 
@@ -10,6 +11,8 @@ LONGEST = 2000
 """In characters, and also in RE2's instructions, of which `x{1000}` makes a thousand."""
 SEARCHED = 65_536
 """How many of a field's first characters are looked at."""
+MOST_SECONDS = 2
+"""Of processor time, over all of one expression's searches."""
 
 _LITERAL = re.compile(r"(\^?)((?:[^\\^$.|?*+(){}\[\]]|\\[^\w])*+)(\$?)")
 
@@ -20,7 +23,8 @@ class Pattern:
             raise Invalid(f"the regular expression has more than {LONGEST:,} characters")
         options = re2.Options()
         options.log_errors, options.never_capture, options.max_mem = False, True, 2**20
-        shown = f'the regular expression "{written[:80]}"'
+        self._shown = shown = f'the regular expression "{written[:80]}"'
+        self._spent = 0.0
         try:
             self._compiled = re2.compile(written, options)
         except re2.error as error:
@@ -37,4 +41,9 @@ class Pattern:
         """The one text that matches, if there is only one."""
 
     def found_in(self, text: str) -> bool:
-        return self._compiled.search(text[:SEARCHED]) is not None
+        if self._spent > MOST_SECONDS:
+            raise Invalid(f"{self._shown} is too costly", "Simplify it, or search fewer records.")
+        began = time.thread_time()
+        found = self._compiled.search(text[:SEARCHED]) is not None
+        self._spent += time.thread_time() - began
+        return found

@@ -1,6 +1,5 @@
 """The calls `projects.*`."""
 
-import asyncio
 import re
 
 from crossdock_chassis.problems import NotFound
@@ -89,7 +88,7 @@ async def get_all(call: Call, body: Listing) -> Json:
     found = [_theirs(each) for each in await every(call.api, query.name.whole if query.name else "")]
     if body.shallow_search and not (body.id or body.name):
         found = [each for each in found if "/" not in each["name"]]
-    return query.answer("projects", await asyncio.to_thread(query.matching, found))
+    return query.answer("projects", await query.matching(found))
 
 
 @calls.on("projects.create")

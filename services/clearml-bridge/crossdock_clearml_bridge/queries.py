@@ -1,16 +1,17 @@
-"""What a `get_all` asks for: which records, in what order, and which of their fields. Pure.
+"""What a `get_all` asks for: which records, in what order, and which of their fields. No I/O.
 
 It works on records as the client sees them, so tasks, projects, queues and models share it.
 """
 
+import asyncio
 import math
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
-from urllib.parse import unquote
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -31,6 +32,9 @@ Test = Callable[[Json], bool]
 _NO_FILTERS = {"method", "refresh_scroll", "include_stats", "max_task_entries", "check_own_contents"}
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _MOST_FILTERS = 20
+_MOST_DOTS = 10
+_FOR_PATTERNS = ThreadPoolExecutor(2, "patterns")
+"""Costly ones then wait only for each other, and not in the threads that all other work shares."""
 
 
 class FieldsPattern(Body):
@@ -52,7 +56,7 @@ class Asked(Body):
     all_of: FieldsPattern | None = Field(None, alias="_all_")
     any_of: FieldsPattern | None = Field(None, alias="_any_")
     order_by: Texts = Field(max_length=_MOST_FILTERS)
-    only_fields: Texts
+    only_fields: Texts = Field(max_length=200)
     page: int | None = Field(None, ge=0)
     page_size: int | None = Field(None, ge=1)
     scroll_id: int | None = Field(None, ge=0)
@@ -79,6 +83,7 @@ class Query:
         """The fields that choosing and ordering need, beyond `id`, `name` and the tags."""
         self.reads |= {"comment", "description"} if asked.search_text else set()
         self.gives = {_root(path) for path in asked.only_fields} or set(fields)
+        self._patterns = [self.name] if self.name else []
         self._tests = [*self._own_tests(), *(_among(path, wanted) for path, wanted in others.items())]
         size, number = (asked.size, asked.scroll_id) if asked.size else (asked.page_size, asked.page)
         self._number = number or 0
@@ -86,8 +91,10 @@ class Query:
         """How many of the first matches fill the page. None if all are wanted."""
         self._skipped = (size or 0) * self._number
 
-    def matching(self, records: Iterable[Json]) -> list[Json]:
-        return [record for record in records if all(test(record) for test in self._tests)]
+    async def matching(self, records: Iterable[Json]) -> list[Json]:
+        pool = None if all(each.literal for each in self._patterns) else _FOR_PATTERNS
+        found = (record for record in records if all(test(record) for test in self._tests))
+        return await asyncio.get_running_loop().run_in_executor(pool, lambda: list(found))
 
     def ordered(self, records: Iterable[Json]) -> list[Json]:
         """Those that lack a field come last, either way."""
@@ -117,7 +124,8 @@ class Query:
             yield lambda record: _has_a_word(record, words)
         for combine, search in ((all, asked.all_of), (any, asked.any_of)):
             if search and search.pattern and search.fields:
-                yield _found_in(search.fields, Pattern(search.pattern), combine)
+                self._patterns.append(Pattern(search.pattern))
+                yield _found_in(search.fields, self._patterns[-1], combine)
 
 
 def value_at(record: Json, path: str) -> Any:
@@ -150,16 +158,13 @@ def _root(path: str) -> str:
 
 def _keys(record: Json, path: str) -> list[str]:
     """A parameter's name may itself hold dots, plain or as %2E."""
-    keys: list[str] = []
+    keys, words = [], path.replace("%2E", ".").split(".", _MOST_DOTS)
     value: Any = record
-    while path:
-        key, _, rest = path.partition(".")
-        if isinstance(value, dict) and key not in value:
-            dotted = [each for each in value if f"{unquote(path)}.".startswith(f"{each}.")]
-            key = max(dotted, key=len, default=key)
-            rest = unquote(path)[len(key) + 1 :] if dotted else rest
-        keys.append(key)
-        value, path = value.get(key) if isinstance(value, dict) else None, rest
+    while words:
+        known = value if isinstance(value, dict) else {}
+        count = next((n for n in range(len(words), 1, -1) if ".".join(words[:n]) in known), 1)
+        keys.append(".".join(words[:count]))
+        value, words = known.get(keys[-1]), words[count:]
     return keys
 
 

@@ -1,7 +1,5 @@
 """The calls `queues.*` and `workers.*`. Queues come from the set-up file, so they can only be read."""
 
-import asyncio
-
 from crossdock_chassis.problems import suggestion
 from crossdock_clearml_bridge.api import Api
 from crossdock_clearml_bridge.calls import Body, Call, Calls
@@ -42,7 +40,7 @@ async def get_by_id(call: Call, body: Ref) -> Json:
 @calls.on("queues.get_all", "queues.get_all_ex")
 async def get_all(call: Call, body: Asked) -> Json:
     query, granted = Query(body, _FIELDS), {queue.id: queue for queue in await _granted(call.api)}
-    found = await asyncio.to_thread(query.matching, map(_theirs, granted.values()))
+    found = await query.matching(map(_theirs, granted.values()))
     for queue in found if "entries" in query.gives else ():
         queue["entries"] = await _entries(call.api, granted[queue["id"]])
     return query.answer("queues", found)

@@ -36,7 +36,7 @@ async def get_all(call: Call, body: Listing) -> Json:
         await task_reading.settled(call, body.id)
     if body.id:
         found = await _by_id(call, query, names)
-        return query.answer("tasks", await asyncio.to_thread(query.matching, found))
+        return query.answer("tasks", await query.matching(found))
     filters, kept = _filters(query), [*body.only_fields, *(each.lstrip("+-") for each in body.order_by)]
     in_order = not body.order_by or "sort" in filters
     matches: list[Json] = []
@@ -50,14 +50,14 @@ async def get_all(call: Call, body: Listing) -> Json:
                         f"this list would have to read over {MOST_READ:,} tasks",
                         "Give a project, a parent, a status, a tag or a plain name.",
                     )
-                found = await asyncio.to_thread(query.matching, page)
+                found = await query.matching(page)
                 matches += [picked(each, body.only_fields and [*kept, "created"]) for each in found]
                 count += len(found)
                 if query.needed and len(matches) > 2 * query.needed:
                     matches = _newest_first(query, matches)
                 if in_order and query.needed and count >= query.needed:
                     break
-    return query.answer("tasks", _newest_first(query, matches))
+    return await asyncio.to_thread(lambda: query.answer("tasks", _newest_first(query, matches)))
 
 
 def _newest_first(query: Query, tasks: list[Json]) -> list[Json]:
