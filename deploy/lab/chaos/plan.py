@@ -33,6 +33,7 @@ _TASKS_A_PIPELINE = 40
 _TASKS_A_ROUND = 500
 _TASKS_A_SERVICE = 20
 """A small run strikes only some of the services."""
+_AT_WORK = [service for service in SERVICES if service != "clearml-bridge"]
 _MOST_AHEAD = 30
 
 
@@ -127,11 +128,11 @@ def make(seed: int, tasks: int, clusters: Sequence[str], faults: Sequence[Fault]
 
 
 def _round(chance: random.Random, tasks: int) -> list[Fault]:
-    count = min(len(SERVICES), tasks // _TASKS_A_SERVICE)
+    count = min(len(_AT_WORK), tasks // _TASKS_A_SERVICE)
     struck = [
         (kind, service)
         for kind in (Kind.KILL, Kind.KILL_BOTH, Kind.FREEZE)
-        for service in chance.sample(SERVICES, count)
+        for service in chance.sample(_AT_WORK, count)
     ]
     struck += _SERVERS.items()
     chance.shuffle(struck)
