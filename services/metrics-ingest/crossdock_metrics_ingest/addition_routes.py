@@ -10,7 +10,7 @@ from crossdock_chassis.dependencies import AttemptStandings, Member, OtherServic
 from crossdock_chassis.problems import Conflict, Invalid
 from crossdock_metrics_ingest.batch import read_batch
 from crossdock_metrics_ingest.dependencies import TeamsTask
-from crossdock_metrics_ingest.ingest import Ingest, Label
+from crossdock_metrics_ingest.ingest import Delivery, Ingest, Label
 from crossdock_proto.base import Id
 from crossdock_proto.routes import API
 from crossdock_proto.tasks import Task
@@ -39,4 +39,4 @@ async def add_batch_to_task(
         raise Conflict(f"task {task.id[:8]} has never run, and reports belong to an attempt", "Run it first.")
     standing = await standings.of(task.attempts[-1].id)
     batch = await asyncio.to_thread(read_batch, await request.body(), standing.number)
-    await ingest.store(standing, Label(source, number, 0, 1, True), batch)
+    await ingest.store(Delivery(standing, Label(source, number, 0, 1, True), batch), small=False)
