@@ -15,7 +15,8 @@ def call(count: str) -> float:
 
     from clearml import Task
 
-    log = Task.init(project_name="bench", task_name="call").get_logger()
+    task: Task = Task.init(project_name="bench", task_name="call")
+    log = task.get_logger()
     values = [random.random() for _ in range(int(count))]
     began = time.perf_counter()
     for step, value in enumerate(values):
