@@ -14,7 +14,7 @@ from deploy.lab import s3
 pytestmark = [pytest.mark.labs, pytest.mark.timeout(1200)]  # One lane, since each takes both cores.
 
 TRACED = (
-    *("gateway", "scheduler", "slurm-submitter", "k8s-renderer", "runner", "metrics-ingest"),
+    *("gateway", "scheduler", "k8s-renderer", "runner", "metrics-ingest"),
     *("model-registry", "serving-manager", "inference-router"),
 )
 ANSWER = r"A: [^\n]*Brindlemark"
@@ -73,7 +73,7 @@ def test_the_pipeline_trains_on_slurm_and_kubernetes_at_once_and_serves_the_cham
     assert [span.name for span in collector.ancestors(endpoint)][:-1] == ["upload", "run", "task", "pipeline"]
     assert [span.name for span in trace].count("upload") == 2
     assert {span.service for span in trace} == {
-        f"crossdock-{name}" for name in ("pipeline-controller", *TRACED)
+        f"crossdock-{name}" for name in ("pipeline-controller", "slurm-submitter", *TRACED)
     }
 
 
