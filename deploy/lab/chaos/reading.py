@@ -12,6 +12,7 @@ from crossdock._files.transfer import download_file
 from crossdock._tracking.console_reading import console_lines
 from crossdock._tracking.reading import reported_scalars
 from crossdock.errors import CrossdockError
+from crossdock_proto.routes import API_SERVICES
 from deploy.lab.chaos.clients import PROJECT
 from deploy.lab.chaos.evidence import Event, Stored, StoredModel, StoredTask
 from deploy.lab.chaos.installation import Installation
@@ -26,12 +27,9 @@ def stored(installation: Installation, teams: Collection[Api], serving: Api) -> 
             found.pipelines |= {each["id"]: each["status"] for each in api.pages("/pipelines")}
             found.feed += _feed(api)
     found.cpus_in_use = cpus_in_use(operator)
-    for service in installation.replicas:
-        if (installation.credentials / service / "database.password").exists():
-            letters = operator.pages("/services/{name}/dead-letters", name=service)
-            found.dead_letters += [
-                f"{service}: {each['message']['type']}: {each['error']}" for each in letters
-            ]
+    for service in API_SERVICES:
+        letters = operator.pages("/services/{name}/dead-letters", name=service)
+        found.dead_letters += [f"{service}: {each['message']['type']}: {each['error']}" for each in letters]
     return found
 
 
