@@ -66,7 +66,7 @@ def test_an_attempts_token_opens_nothing_once_it_has_ended(ada, stack):
 
 def test_an_upload_with_no_room_is_refused_before_it_is_read(ada):
     size = shutil.disk_usage(ada.stack.home).free + 2**30
-    answer = request(ada, "POST", "", b"", **{"Content-Length": str(size)})
+    answer = request(ada, "POST", "", b"--", **{"Content-Length": str(size)})
     assert answer.status == 413
     assert re.search("no room on its disk|1024 GiB at most", answer.json()["error"]["message"])
 
