@@ -57,6 +57,7 @@ class Person:
                 process.kill()
                 raise AssertionError(f"the script did not end:\n{process.communicate()[0]}") from None
         assert not (check and process.returncode), f"exit status {process.returncode}\n{printed}"
+        assert not (check and "Exception in thread" in printed), printed
         return printed
 
     def ask(self, source, *arguments, **options):

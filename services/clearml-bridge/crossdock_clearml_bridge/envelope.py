@@ -1,6 +1,10 @@
 """The shape of every answer. The client retries, for ever and with no pause, any JSON that lacks it."""
 
+import json
+from datetime import datetime
 from typing import Any, ClassVar
+
+from pydantic_core import to_jsonable_python
 
 from crossdock_chassis.problems import Conflict, Invalid, NotFound, Refusal, Unavailable
 from crossdock_proto.base import new_id
@@ -57,6 +61,15 @@ def refusal(call: str, error: Refusal) -> Json:
     message = ". ".join(filter(None, (error.problem.message, error.problem.remedy)))
     subcode = error.subcode if isinstance(error, Coded) else 0
     return _envelope(call, 400 if bad_request else error.status, subcode, message, {})
+
+
+def written(reply: Json) -> str:
+    return json.dumps(reply, separators=(",", ":"), default=_plain)
+
+
+def _plain(value: object) -> object:
+    """A time ends in `+00:00`, since the client's optimizer cannot read one that ends in `Z`."""
+    return value.isoformat() if isinstance(value, datetime) else to_jsonable_python(value)
 
 
 def _envelope(call: str, code: int, subcode: int, message: str, data: Json) -> Json:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
-from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from crossdock_chassis import bounds
@@ -63,8 +62,7 @@ async def answer_call(path: str, request: Request, known: Annotated[Calls, provi
         reply = envelope.answer(name, await answerer(call, kind.read(await _read(call, request))))
     except Exception as error:
         reply = envelope.refusal(name, _as_refusal(name, error))
-    content = to_json(reply, inf_nan_mode="constants")
-    return Response(content, reply["meta"]["result_code"], media_type="application/json")
+    return Response(envelope.written(reply), reply["meta"]["result_code"], media_type="application/json")
 
 
 async def _read(call: Call, request: Request) -> bytes:
