@@ -57,13 +57,15 @@ async def test_others_hear_that_a_queue_grew_though_nobody_of_its_team_listens()
 
 def test_the_task_list_has_new_metrics_by_the_time_of_a_later_hint(stack):
     script = (
-        "from crossdock import Task; Task.init('p', 'n').get_logger().report_scalar('loss', 'train', 0.5, 1)"
+        "from crossdock import Task; task = Task.init('p', 'n'); print(task.id);"
+        "task.get_logger().report_scalar('loss', 'train', 0.5, 1)"
     )
     api = stack.api_for("red")
     with closing(Browser(stack, api).changes()) as changes:
         next(changes)
-        stack.python("-c", script, cwd=stack.home / "logs", env={"CROSSDOCK_TOKEN": api.credentials.token})
-        [task_id] = until(changes, "metrics")[-1]["metrics"]
+        as_red = {"CROSSDOCK_TOKEN": api.credentials.token}
+        task_id = stack.python("-c", script, cwd=stack.home / "logs", env=as_red).stdout.strip()
+        until(changes, "metrics", task_id)
         until(changes, "task", task_id)
         while not stack.task(task_id, api)["metrics"]["series"]:
             until(changes, "task", task_id)
