@@ -79,7 +79,7 @@ def test_an_engine_that_refuses_to_give_usage_is_asked_once_and_its_tokens_are_e
 )
 def test_an_engine_with_poor_http(rig, engine, sent, outcome):
     class Poor(engine.RequestHandlerClass):
-        def stream(self, _):
+        def stream(self, *_):
             self.close_connection = True
             self.wfile.write(sent)
 
