@@ -34,7 +34,7 @@ async def test_four_replicas_of_every_service_start_together(stack, before):
         await part_migrated(url)
     starting = services() * 4
     seen = await asyncio.gather(*(start(url, service) for service in starting))
-    assert len(services()) == 7
+    assert len(services()) == 8
     assert seen == [every_migration(service).keys() for service in starting]
     assert len(await query(url, "SELECT FROM scheduler.setups")) == 1
 
