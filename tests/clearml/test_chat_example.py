@@ -129,9 +129,8 @@ def site(slurm_lab, k8s_lab, packages, nats_on_path, tmp_path_factory):
 def the_round(site, folder):
     """The served model's answer."""
     stack = site.stack
-    for queue in ("train-hpc", "train-k8s"):
-        probe = stack.wait(stack.submit(ROUTES_OUT, queue), "completed")
-        assert "routes out: []" in stack.console(probe["id"])
+    probe = stack.wait(stack.submit(ROUTES_OUT, "train-hpc"), "completed")
+    assert "routes out: []" in stack.console(probe["id"])
 
     files = {path.name: path.read_text() for path in tour.example().iterdir() if path.is_file()}
     commit_files(site.git_server.folder / "chat", files)
@@ -179,5 +178,6 @@ def the_round(site, folder):
     return ask(client, tour.QUESTION, endpoint.name, temperature=0, max_tokens=30).choices[0].message.content
 
 
-def test_it_trains_on_slurm_and_kubernetes_and_a_pipelines_choice_is_served(site, tmp_path):
+def test_it_trains_on_slurm_and_kubernetes_and_a_pipelines_choice_is_served(site, k8s_lab, tmp_path):
+    k8s_lab.on_node("sh", "-ec", 'routes=$(ip route show default); test -z "$routes"')  # A pod's leads here.
     assert tour.TAUGHT in the_round(site, tmp_path)
