@@ -62,7 +62,7 @@ def observation(site: Site, output: str) -> Observation:
 
 def _row(line: str) -> Row:
     cells = [cell.strip() for cell in line.rstrip().removesuffix("|").split("|", len(COLUMNS) - 1)]
-    if len(cells) != len(COLUMNS) or not cells[1].isdigit():
+    if len(cells) != len(COLUMNS) or not re.fullmatch("[0-9]{1,10}", cells[1]):
         raise _unreadable(line)
     _, job_id, state, status, partition, nodes, time_limit, time_used, given, preempted_at, reason = cells
     exit_code, signal = _ending(status)
