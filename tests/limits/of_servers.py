@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import secrets
 import zlib
 
 from crossdock._api import new_id
@@ -53,6 +54,9 @@ CONSOLE = "GET /tasks/{task_id}/console"
 TRIALS = {
     "A request's line and headers": Trial(head),
     "A request's body": fields("POST /projects", lambda size: padded({"name": "large"}, size)),
+    "The body of a request to sign in": fields(
+        "POST /logins", lambda size: padded({"secret": secrets.token_hex(32)}, size)
+    ),
     "Values in a JSON body": Trial(json_values),
     "Nesting of a JSON body": Trial(json_levels),
     "Items in a page": asked("GET /tasks", lambda size: {"limit": size}),

@@ -102,15 +102,30 @@ COSTLY = {
         lambda records: send(records, "POST /datasets", b'{"files": [' + b"{}," * 15_000_000 + b"{}]}"),
         "500,000 values",
     ),
-    "as many unknown fields as may be": (
-        lambda records: send(records, "POST /sign-in", json.dumps(dict.fromkeys(names(499_999), 0)).encode()),
-        "no such field",
-    ),
-    "as many empty files as may be": (
-        lambda records: send(records, "POST /datasets", {"files": [{}] * 100_000}),
-        "required",
+    "unknown fields with no token": (
+        lambda records: send(records, "POST /sign-in", unknown_fields(100_000)),
+        "64 KiB",
     ),
 }
+FULL_OF_FAULTS = {
+    "unknown fields": (
+        lambda records: send(records, "POST /projects", unknown_fields(499_999)),
+        "no such field",
+    ),
+    "empty files": (lambda records: send(records, "POST /datasets", {"files": [{}] * 100_000}), "required"),
+}
+
+
+def unknown_fields(count):
+    return json.dumps(dict.fromkeys(names(count), 0)).encode()
+
+
+@pytest.mark.parametrize("name", FULL_OF_FAULTS)
+def test_a_body_with_as_many_faults_as_may_be_is_refused_within_the_caps(tmp_path, nats_on_path, name):
+    """It takes most of the memory, so the server is a new one, which keeps none from other trials."""
+    attempt, words = FULL_OF_FAULTS[name]
+    with running_site(tmp_path) as own, capped_records(own) as records, pytest.raises(Refused, match=words):
+        attempt(records)
 
 
 @pytest.mark.parametrize("name", COSTLY)

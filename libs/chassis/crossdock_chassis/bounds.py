@@ -8,6 +8,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from crossdock._limits import in_units
+
 HEAD_LIMIT = 64 * 1024
 MOST_VALUES = 500_000
 MOST_LEVELS = 200
@@ -102,7 +104,7 @@ class BoundedBodies:
                     if getattr(scope.get("route"), "body_field", None):
                         _check(shape, chunk)
                     return message
-            raise HTTPException(413, f"the request is larger than {self._limit // 2**20} MiB")
+            raise HTTPException(413, f"the request is larger than {in_units(self._limit)}")
 
         await self._app(scope, receive_within_limit, send)
 

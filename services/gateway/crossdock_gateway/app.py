@@ -24,6 +24,7 @@ from crossdock_gateway.sessions import store as session_store
 from crossdock_gateway.sessions.exchange import Exchange
 from crossdock_gateway.sign_in import routes as sign_in_routes
 from crossdock_gateway.sign_in import terminals
+from crossdock_gateway.sign_in.bodies import kept_small
 from crossdock_gateway.sso import routes as sso_routes
 from crossdock_gateway.sso.following import Follower
 from crossdock_gateway.sso.provider import Provider
@@ -85,6 +86,7 @@ async def wire(chassis: Chassis, settings: GatewaySettings) -> None:
     door_to = partial(
         FrontDoor, chassis=chassis, admitter=Admitter(chassis, public_url), vault=vault, auditor=auditor
     )
+    chassis.wrap(kept_small)
     chassis.wrap(lambda own_routes: door_to(pages.Pages(own_routes, settings.ui_dir)))
     status.wire(chassis)
     if chassis.telemetry.exporting:
