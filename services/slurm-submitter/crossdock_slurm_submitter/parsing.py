@@ -24,6 +24,8 @@ _ENDED = {
 }
 _MAKING_READY = {"CONFIGURING", "POWER_UP_NODE"}
 _ON_A_NODE = {"COMPLETING", "RESIZING", "RUNNING", "SIGNALING", "STAGE_OUT", "STOPPED", "SUSPENDED"}
+_QUOTED = 1000
+"""Characters kept of a cell that a failure's message may repeat."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,13 @@ def _row(line: str) -> Row:
         state,
         exit_code,
         signal,
-        partition,
+        partition[:_QUOTED],
         nodes,
         timing.seconds(time_limit),
         timing.seconds(time_used),
         _memory(given),
         preempted=preempted_at not in ("", "N/A", "None", "Unknown"),
-        reason="" if reason == "None" else reason,
+        reason="" if reason == "None" else reason[:_QUOTED],
     )
 
 
