@@ -13,7 +13,7 @@ from crossdock._endpoint import Endpoint
 from crossdock.errors import CrossdockError
 from deploy.lab.programs import conda
 from tests.harness.lanes import PORTS
-from tests.harness.serving import COMMAND, SMALL_ENGINE, engine_state
+from tests.harness.serving import COMMAND, SMALL_ENGINE
 from tests.harness.waiting import wait_until
 from tests.helm import policies
 from tests.helm.calling import ANSWER, calling, chat, words_in
@@ -181,6 +181,14 @@ def traefik(release, log):
             release.kubectl("delete", "ingressclass", release.namespace)
 
 
+def release_a_word(release, engine):
+    """From within the replica's pod, since the engine listens only on its loopback."""
+    tasks = ("--namespace", release.tasks_namespace)
+    [pod] = release.get("pods", *tasks, "--field-selector=status.phase=Running")
+    call = f"import urllib.request; urllib.request.urlopen('http://{engine}/test/release')"
+    release.kubectl(*tasks, "exec", pod["metadata"]["name"], "--", "python3", "-c", call)
+
+
 def test_the_ingress_passes_each_word_of_a_stream_before_the_next_exists(release, endpoint, tmp_path):
     def ask(door, path, body=None):
         pool = urllib3.HTTPSConnectionPool(
@@ -212,7 +220,7 @@ def test_the_ingress_passes_each_word_of_a_stream_before_the_next_exists(release
             words = words_in(ask(door, path, body))
             for word in ANSWER.split():
                 assert next(words) == word
-                engine_state(engine, "release")
+                release_a_word(release, engine)
 
 
 def test_upgrading_one_service_replaces_only_its_pods_and_fails_no_call_and_no_task(release, endpoint):
