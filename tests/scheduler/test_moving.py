@@ -254,36 +254,46 @@ def test_why_gives_the_limit_the_place_in_line_and_an_estimate(stage):
 
 
 @contextmanager
-def second_scheduler(stack):
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@contextmanager
+def another_leader(stack, log):
+    """A second scheduler, which gets the lead while the first is frozen. The gateway still calls only the first."""
     home = Home(stack.home)
     env = stack.env | environments(home, addresses.load(home), ["scheduler", "gateway"])["scheduler"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "crossdock", "service", "scheduler"], env=env | {"CROSSDOCK_HOST": "127.0.0.2"}
-    ) as process:
+    command = [sys.executable, "-m", "crossdock", "service", "scheduler"]
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, env=env | {"CROSSDOCK_HOST": "127.0.0.2"}, stderr=output) as process,
+    ):
         try:
-            yield
+            with frozen(stack.pid("scheduler")):
+                wait_until(lambda: "took the lead" in log.read_text())
+            yield process.pid
         finally:
             process.terminate()
 
 
 @pytest.mark.slow
-def test_a_second_scheduler_takes_over_from_one_that_freezes(stage):
+def test_a_second_scheduler_takes_over_from_one_that_freezes(stage, tmp_path):
     hpc, red = stage.set(ONE, RED)
     first = hpc.start(stage.submit(red))
-    waiting = stage.submit(red)
-    hpc.runner(first, "end", {"outcome": "completed"})
-    shows(red, waiting, "stopping have gone")
-    leader = stage.stack.pid("scheduler")
     placed = "SELECT FROM attempts WHERE task_id = $1"
-    with second_scheduler(stage.stack):
-        os.kill(leader, signal.SIGSTOP)
-        try:
-            # Reports are shared between the two, so the launcher repeats itself, as real ones do.
-            wait_until(lambda: hpc.report(first, "ended") or stage.sql(placed, waiting))
-        finally:
-            os.kill(leader, signal.SIGCONT)
-    hpc.vanish(hpc.start(waiting), "exit_code")
-    assert hpc.assignment(stage.submit(red)), "the first leads again"
+    with another_leader(stage.stack, tmp_path / "second.log") as leader:
+        waiting = stage.submit(red)
+        hpc.runner(first, "end", {"outcome": "completed"})
+        shows(red, waiting, "stopping have gone")
+        with frozen(leader):
+            hpc.report(first, "ended")
+            wait_until(lambda: stage.sql(placed, waiting))
+        hpc.vanish(hpc.start(waiting), "exit_code")
+        assert hpc.assignment(stage.submit(red)), "one of them leads"
     assert len(stage.sql(placed, waiting)) == 1
 
 

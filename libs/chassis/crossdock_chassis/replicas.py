@@ -61,7 +61,8 @@ class Replicas:
             log.info("took the lead")
             self.leading = True
             async with supervised(self.leader_loops):
-                while await connection.fetchval("SELECT true"):
+                # One message. A fetch first prepares, and a session that freezes after that never counts as idle.
+                while await connection.execute("SELECT true"):
                     await asyncio.sleep(_CHECK_PERIOD)
         finally:
             self.leading = False
