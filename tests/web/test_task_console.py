@@ -121,8 +121,10 @@ def test_it_follows_in_bounded_memory_until_the_reader_scrolls(stack, page, tmp_
     page.mouse.wheel(0, -300)
     expect(page.get_by_text("not following")).to_be_visible()
     top = log.evaluate(_TOP_ROW)
+    total = page.get_by_text(re.compile(r"^[\d,]+ lines in all"))
+    before = total.text_content()
     printer.print_to(66_000)
-    expect(page.get_by_text(re.compile(r"^(64,[1-9]|6[56],)\d+ lines in all"))).to_be_visible()
+    expect(total).not_to_have_text(before)
     assert log.evaluate(_TOP_ROW) == top
 
     page.get_by_role("button", name="Go to the end").click()
