@@ -164,6 +164,9 @@ def test_every_query_of_the_dashboards_finds_data_and_the_rules_name_real_metric
     for rule in servers.rules():
         unanswered |= set(re.findall(r"crossdock_\w+(?:\{.*?\})?", rule["expr"]))
 
+    # A rate needs a wait that ends after the first scrape, and the others may all have ended before it.
+    site.stack.wait(site.stack.submit("pass"), "completed")
+
     def answered():
         list(ask(site.client, stream=True))
         ask(site.client)
