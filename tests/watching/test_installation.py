@@ -165,6 +165,7 @@ def test_every_query_of_the_dashboards_finds_data_and_the_rules_name_real_metric
         unanswered |= set(re.findall(r"crossdock_\w+(?:\{.*?\})?", rule["expr"]))
 
     # A rate needs a wait that ends after the first scrape, and the others may all have ended before it.
+    wait_until(lambda: site.prometheus.values("crossdock_queue_wait_seconds_count"))
     site.stack.wait(site.stack.submit("pass"), "completed")
 
     def answered():
