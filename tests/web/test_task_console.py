@@ -125,6 +125,7 @@ def test_it_follows_in_bounded_memory_until_the_reader_scrolls(stack, page, tmp_
     before = total.text_content()
     printer.print_to(66_000)
     expect(total).not_to_have_text(before)
+    assert 64_000 < int(re.sub(r"\D", "", total.text_content())) < 67_000
     assert log.evaluate(_TOP_ROW) == top
 
     page.get_by_role("button", name="Go to the end").click()
