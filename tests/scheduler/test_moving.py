@@ -1,8 +1,6 @@
 """Preemption, retries, spill-over and failover, in the running scheduler."""
 
-import os
 import random
-import signal
 import subprocess
 import sys
 from collections import Counter
@@ -16,6 +14,7 @@ from crossdock_embedded import addresses
 from crossdock_embedded.home import Home
 from crossdock_embedded.wiring import environments
 from crossdock_scheduler.store import asks
+from tests.harness.freezing import frozen
 from tests.harness.waiting import wait_until
 
 ONE = {"hpc": {"gpu": 1}}
@@ -251,15 +250,6 @@ def test_why_gives_the_limit_the_place_in_line_and_an_estimate(stage):
     assert "Estimated start unknown: a task ahead of it has no time limit" in printed(third)
     with pytest.raises(NotFound):
         get(blue, second, "/why")
-
-
-@contextmanager
-def frozen(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 @contextmanager

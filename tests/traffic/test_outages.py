@@ -1,15 +1,13 @@
 """Several routers on one data folder, while the manager, Postgres or everything else is down."""
 
-import os
-import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
 from crossdock import Key
 from crossdock_proto.traffic import TrafficBatch
+from tests.harness.freezing import frozen
 from tests.harness.serving import acting_on, ask, small_endpoint
 from tests.harness.waiting import wait_until
 from tests.traffic.routers import client_of, extra_router, scrape, total
@@ -45,15 +43,6 @@ def settled(stack, key, requests):
 
     wait_until(lambda: figures()["requests"] >= requests and spooled(stack) == 0)
     return figures()["requests"], figures()["output_tokens"]
-
-
-@contextmanager
-def frozen(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def test_counts_arrive_once_after_routers_were_killed_and_stopped_with_all_else_down(site):
